@@ -1,0 +1,147 @@
+/* CUDA: initialising, errors and devices. */
+#include "cuda_internal.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+pthread_mutex_t driver_mutex = PTHREAD_MUTEX_INITIALIZER;
+static pid_t initialized_in;
+static struct card cards[MAX_GPUS];
+static int card_count;
+
+CUresult cuInit(unsigned flags)
+{
+    HOLD(&driver_mutex);
+    REQUIRE(flags == 0);
+    if (initialized_in) return check_initialized();
+    struct node node;
+    if (!read_node(&node) || control_access() != ACCESS_ALLOWED) return CUDA_ERROR_NO_DEVICE;
+    if (node.mismatch) return CUDA_ERROR_SYSTEM_DRIVER_MISMATCH;
+    for (unsigned minor = 0; minor < node.gpu_count; minor++) {
+        /* A card under MIG offers only its instances, and computing on those is not simulated. */
+        bool usable = !node.gpus[minor].lost && !node.gpus[minor].mig_enabled;
+        if (usable && gpu_access(minor) == ACCESS_ALLOWED) cards[card_count++].minor = minor;
+    }
+    if (!card_count) return CUDA_ERROR_NO_DEVICE;
+    initialized_in = getpid();
+    return CUDA_SUCCESS;
+}
+
+/* As with the real driver, a child forked after cuInit cannot use CUDA. */
+CUresult check_initialized(void) { return initialized_in == getpid() ? CUDA_SUCCESS : CUDA_ERROR_NOT_INITIALIZED; }
+
+CUresult find_card(CUdevice device, struct card **card, struct gpu *gpu)
+{
+    TRY(check_initialized());
+    if (device < 0 || device >= card_count) return CUDA_ERROR_INVALID_DEVICE;
+    *card = &cards[device];
+    if (!gpu) return CUDA_SUCCESS;
+    return read_gpu(cards[device].minor, gpu) && !gpu->lost ? CUDA_SUCCESS : CUDA_ERROR_UNKNOWN;
+}
+
+static CUresult describe(CUdevice device, struct gpu *gpu)
+{
+    HOLD(&driver_mutex);
+    struct card *card;
+    return find_card(device, &card, gpu);
+}
+
+CUresult cuDriverGetVersion(int *version)
+{
+    REQUIRE(version);
+    *version = DRIVER_CUDA_VERSION;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetCount(int *count)
+{
+    HOLD(&driver_mutex);
+    TRY(check_initialized());
+    REQUIRE(count);
+    *count = card_count;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGet(CUdevice *device, int ordinal)
+{
+    TRY(describe(ordinal, NULL));
+    REQUIRE(device);
+    *device = ordinal;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetName(char *name, int length, CUdevice device)
+{
+    struct gpu gpu;
+    TRY(describe(device, &gpu));
+    REQUIRE(name && length > 0);
+    snprintf(name, length, "%s", gpu.name);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device)
+{
+    struct gpu gpu;
+    TRY(describe(device, &gpu));
+    REQUIRE(uuid);
+    const char *digits = gpu.uuid + strlen("GPU");
+    for (unsigned i = 0; i < sizeof uuid->bytes; i++, digits += 2) {
+        if (*digits == '-') digits++;
+        sscanf(digits, "%2hhx", (unsigned char *)&uuid->bytes[i]);
+    }
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice device) { return cuDeviceGetUuid_v2(uuid, device); }
+
+CUresult cuDeviceTotalMem_v2(size_t *bytes, CUdevice device)
+{
+    struct gpu gpu;
+    TRY(describe(device, &gpu));
+    REQUIRE(bytes);
+    *bytes = usable_bytes(&gpu);
+    return CUDA_SUCCESS;
+}
+
+#define ERROR(code, text) {code, #code, text}
+static const struct error { CUresult code; const char *name, *text; } errors[] = {
+    ERROR(CUDA_SUCCESS, "no error"),
+    ERROR(CUDA_ERROR_INVALID_VALUE, "invalid argument"),
+    ERROR(CUDA_ERROR_OUT_OF_MEMORY, "out of memory"),
+    ERROR(CUDA_ERROR_NOT_INITIALIZED, "initialization error"),
+    ERROR(CUDA_ERROR_DEVICE_UNAVAILABLE, "CUDA-capable device(s) is/are busy or unavailable"),
+    ERROR(CUDA_ERROR_NO_DEVICE, "no CUDA-capable device is detected"),
+    ERROR(CUDA_ERROR_INVALID_DEVICE, "invalid device ordinal"),
+    ERROR(CUDA_ERROR_INVALID_CONTEXT, "invalid device context"),
+    ERROR(CUDA_ERROR_INVALID_PTX, "a PTX JIT compilation failed"),
+    ERROR(CUDA_ERROR_INVALID_HANDLE, "invalid resource handle"),
+    ERROR(CUDA_ERROR_NOT_FOUND, "named symbol not found"),
+    ERROR(CUDA_ERROR_ILLEGAL_ADDRESS, "an illegal memory access was encountered"),
+    ERROR(CUDA_ERROR_LAUNCH_TIMEOUT, "the launch timed out and was terminated"),
+    ERROR(CUDA_ERROR_CONTEXT_IS_DESTROYED, "context is destroyed"),
+    ERROR(CUDA_ERROR_MISALIGNED_ADDRESS, "misaligned address"),
+    ERROR(CUDA_ERROR_SYSTEM_DRIVER_MISMATCH, "system has unsupported display driver / cuda driver combination"),
+    ERROR(CUDA_ERROR_UNKNOWN, "unknown error"),
+};
+
+static struct error find_error(CUresult code)
+{
+    for (unsigned i = 0; i < LENGTH(errors); i++)
+        if (errors[i].code == code) return errors[i];
+    return (struct error){code, NULL, NULL};
+}
+
+CUresult cuGetErrorName(CUresult code, const char **name)
+{
+    REQUIRE(name);
+    *name = find_error(code).name;
+    return *name ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuGetErrorString(CUresult code, const char **text)
+{
+    REQUIRE(text);
+    *text = find_error(code).text;
+    return *text ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}

@@ -1,0 +1,140 @@
+/* CUDA: device memory. It is counted against the card, and backed by host pages that cost nothing until touched. */
+#include "cuda_internal.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+/* Cards hand out memory in pages of this size. */
+#define PAGE_BYTES (2 * MIB)
+
+static uint64_t in_pages(uint64_t bytes) { return (bytes + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES; }
+
+static CUresult take_memory_alone(struct card *card, const struct gpu *gpu, uint64_t bytes)
+{
+    struct usage usage;
+    read_usage(card->minor, &usage);
+    if (!card->bytes) {
+        bool taken = gpu->compute_mode == MODE_EXCLUSIVE_PROCESS && usage.count;
+        if (taken || usage.free_slot < 0) return CUDA_ERROR_DEVICE_UNAVAILABLE;
+        card->slot = usage.free_slot;
+    }
+    if (bytes > usable_bytes(gpu)) return CUDA_ERROR_OUT_OF_MEMORY; /* and the sums below cannot overflow */
+    uint64_t wanted = in_pages(card->bytes + bytes);
+    if (usage.bytes + wanted > usable_bytes(gpu) + in_pages(card->bytes)) return CUDA_ERROR_OUT_OF_MEMORY;
+    if (!publish_memory(card->minor, card->slot, wanted)) return CUDA_ERROR_UNKNOWN;
+    card->bytes += bytes;
+    return CUDA_SUCCESS;
+}
+
+CUresult take_memory(struct card *card, const struct gpu *gpu, uint64_t bytes)
+{
+    lock_node();
+    CUresult status = take_memory_alone(card, gpu, bytes);
+    unlock_node();
+    return status;
+}
+
+void return_memory(struct card *card, uint64_t bytes)
+{
+    card->bytes -= bytes;
+    publish_memory(card->minor, card->slot, in_pages(card->bytes));
+}
+
+static void free_allocation(CUcontext context, struct allocation **link)
+{
+    struct allocation *allocation = *link;
+    *link = allocation->next;
+    munmap(allocation->start, allocation->size);
+    return_memory(context->card, allocation->size);
+    free(allocation);
+}
+
+void free_allocations(CUcontext context)
+{
+    while (context->allocations) free_allocation(context, &context->allocations);
+}
+
+void *device_memory(CUcontext context, CUdeviceptr address, size_t size)
+{
+    for (struct allocation *allocation = context->allocations; allocation; allocation = allocation->next) {
+        uint64_t offset = address - (uintptr_t)allocation->start;
+        if (offset < allocation->size && size <= allocation->size - offset) return allocation->start + offset;
+    }
+    return NULL;
+}
+
+CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t size)
+{
+    HOLD(&driver_mutex);
+    CUcontext context;
+    struct gpu gpu;
+    TRY(find_context(&context, &gpu));
+    REQUIRE(address && size);
+    TRY(take_memory(context->card, &gpu, size));
+    struct allocation *allocation = malloc(sizeof *allocation);
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+    void *start = allocation ? mmap(NULL, size, PROT_READ | PROT_WRITE, flags, -1, 0) : MAP_FAILED;
+    if (start == MAP_FAILED) {
+        free(allocation);
+        return_memory(context->card, size);
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    }
+    *allocation = (struct allocation){context->allocations, start, size};
+    context->allocations = allocation;
+    *address = (uintptr_t)start;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemFree_v2(CUdeviceptr address)
+{
+    HOLD(&driver_mutex);
+    CUcontext context;
+    struct gpu gpu;
+    TRY(find_context(&context, &gpu));
+    if (!address) return CUDA_SUCCESS;
+    struct allocation **link = &context->allocations;
+    while (*link && (uintptr_t)(*link)->start != address) link = &(*link)->next;
+    REQUIRE(*link);
+    free_allocation(context, link);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemGetInfo_v2(size_t *free_bytes, size_t *total_bytes)
+{
+    HOLD(&driver_mutex);
+    CUcontext context;
+    struct gpu gpu;
+    struct usage usage;
+    TRY(find_context(&context, &gpu));
+    read_usage(context->card->minor, &usage);
+    if (free_bytes) *free_bytes = usable_bytes(&gpu) - usage.bytes;
+    if (total_bytes) *total_bytes = usable_bytes(&gpu);
+    return CUDA_SUCCESS;
+}
+
+static CUresult copy(void *target, const void *source, size_t size)
+{
+    if (!size) return CUDA_SUCCESS;
+    REQUIRE(target && source);
+    memcpy(target, source, size);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemcpyHtoD_v2(CUdeviceptr target, const void *source, size_t size)
+{
+    HOLD(&driver_mutex);
+    CUcontext context;
+    struct gpu gpu;
+    TRY(find_context(&context, &gpu));
+    return copy(device_memory(context, target, size), source, size);
+}
+
+CUresult cuMemcpyDtoH_v2(void *target, CUdeviceptr source, size_t size)
+{
+    HOLD(&driver_mutex);
+    CUcontext context;
+    struct gpu gpu;
+    TRY(find_context(&context, &gpu));
+    return copy(target, device_memory(context, source, size), size);
+}

@@ -1,0 +1,81 @@
+"""The layout of the state file. It mirrors src/state.h, and the build checks that the two agree."""
+
+from ctypes import Structure, c_char, c_uint32
+
+DRIVER_VERSION = "580.173.02"
+CUDA_VERSION = 13000
+# NVIDIA's container toolkit mounts gsp*.bin from this directory, so the state follows the libraries into containers.
+STATE_PATH = f"/usr/lib/firmware/nvidia/{DRIVER_VERSION}/gsp_sim.bin"
+
+MAGIC = b"simgpu1"
+MAX_GPUS = 16
+MIG_SLICES = 7
+MIG_PROFILES = 6
+XID_HISTORY = 32
+COMPUTE_MODES = {"default": 0, "prohibited": 2, "exclusive_process": 3}
+
+# What a card can be made unable to report. `process_memory` leaves the processes listed, without their sizes.
+FIELDS = (
+    "name",
+    "uuid",
+    "serial",
+    "pci",
+    "minor",
+    "brand",
+    "architecture",
+    "compute_capability",
+    "compute_mode",
+    "persistence_mode",
+    "memory",
+    "memory_v2",
+    "mig",
+    "temperature",
+    "power",
+    "power_limit",
+    "utilization",
+    "process_utilization",
+    "processes",
+    "process_memory",
+    "mps_processes",
+    "events",
+)
+
+
+def _numbers(names: str) -> list[tuple[str, type[c_uint32]]]:
+    return [(name, c_uint32) for name in names.split()]
+
+
+class MigProfileState(Structure):
+    _fields_ = (("name", c_char * 16), *_numbers("kind id slices max_instances memory_mib"))
+
+
+class MigInstanceState(Structure):
+    _fields_ = (("uuid", c_char * 48), *_numbers("profile gpu_instance_id"))
+
+
+class GpuState(Structure):
+    _fields_ = (
+        ("model", c_char * 32),
+        ("name", c_char * 64),
+        ("uuid", c_char * 48),
+        ("serial", c_char * 16),
+        ("unsupported", c_char * 320),
+        *_numbers("pci_bus pci_device_id brand architecture capability_major capability_minor"),
+        *_numbers("total_mib reserved_mib power_limit_watts compute_mode persistence_mode lost corrupt"),
+        ("xids", c_uint32 * XID_HISTORY),
+        *_numbers("xid_count mig_enabled mig_generation"),
+        ("mig_profiles", MigProfileState * MIG_PROFILES),
+        ("mig_instances", MigInstanceState * MIG_SLICES),
+    )
+
+
+class NodeState(Structure):
+    _fields_ = (("magic", c_char * 8), *_numbers("unloaded mismatch gpu_count"), ("gpus", GpuState * MAX_GPUS))
+
+
+C_STRUCTS: dict[str, type[Structure]] = {
+    "mig_profile": MigProfileState,
+    "mig_instance": MigInstanceState,
+    "gpu": GpuState,
+    "node": NodeState,
+}
