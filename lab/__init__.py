@@ -1,0 +1,1 @@
+"""Real Kubernetes with simulated GPUs; see docs/lab.md."""

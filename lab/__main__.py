@@ -1,0 +1,99 @@
+"""The commands of `lab/ctl`."""
+
+import argparse
+import os
+import signal
+import sys
+
+from lab import build, enter, instance, lifecycle, simgpu, topology
+from lab.shell import LabError, say
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(prog="lab/ctl", description="Real Kubernetes with simulated GPUs.")
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    up = commands.add_parser("up", help="build what is missing and start the lab")
+    up.add_argument(
+        "--node",
+        action="append",
+        metavar="NAME:LAYOUT[:CARD,...]",
+        help=f"a node to start instead of {' '.join(topology.DEFAULT_NODES)}. "
+        f"Layouts: {', '.join(topology.LAYOUTS)}. Cards: {', '.join(simgpu.CARDS)}",
+    )
+    up.add_argument("--bare", action="append", default=[], metavar="NAME", help="no driver or toolkit on this node")
+    up.add_argument(
+        "--node-name",
+        action="append",
+        default=[],
+        metavar="NAME=OTHER",
+        help="register this node in Kubernetes under another name than its SSH name",
+    )
+
+    run = commands.add_parser("exec", help="run a command with the lab's kubeconfig, SSH and registry")
+    run.add_argument("argv", nargs=argparse.REMAINDER, metavar="-- CMD")
+
+    gpu = commands.add_parser("gpu", help="switch faults of a node's simulated GPUs on and off")
+    gpu.add_argument("node")
+    gpu.add_argument("argv", nargs=argparse.REMAINDER, metavar="ARGS")
+
+    commands.add_parser("status", help="list the nodes; exits 0 only if the lab is up")
+    commands.add_parser("down", help="stop the lab and remove its nodes")
+    commands.add_parser("build", help="only build")
+    commands.add_parser("preflight", help="check what the lab needs from this machine")
+    return top
+
+
+def status() -> int:
+    if problem := instance.problem():
+        print(problem)
+        return 1
+    print("The lab is up.")
+    for node in topology.load().nodes:
+        print(f"  {node.describe()}")
+    return 0
+
+
+def gpu(name: str, argv: list[str]) -> int:
+    instance.require_up()
+    nodes = {node.name: node for node in topology.load().nodes if node.has_driver}
+    if name not in nodes:
+        raise LabError(f"{name} is not a node with a GPU driver; those are: {', '.join(nodes) or 'none'}")
+    return simgpu.main(nodes[name].gpu_state, argv)
+
+
+def dispatch(args: argparse.Namespace) -> int:
+    if args.command == "exec":
+        return enter.execute(args.argv[1:] if args.argv[:1] == ["--"] else args.argv)
+    os.umask(0o022)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    match args.command:
+        case "status":
+            return status()
+        case "gpu":
+            return gpu(args.node, args.argv)
+        case "build":
+            build.everything()
+        case "up":
+            lifecycle.up(topology.parse(args.node, args.bare, args.node_name, os.environ.get("LAB_UPSTREAM")))
+        case "down":
+            lifecycle.down()
+    return 0
+
+
+def main() -> int:
+    args = parser().parse_args()
+    try:
+        if os.geteuid() != 0:
+            raise LabError('this needs root: put sudo env "PATH=$PATH" before the command')
+        return dispatch(args)
+    except (LabError, simgpu.BuildError) as error:
+        say(str(error))
+        return 1
+    except KeyboardInterrupt:
+        say("interrupted")
+        return 128 + signal.SIGINT
+
+
+if __name__ == "__main__":
+    sys.exit(main())

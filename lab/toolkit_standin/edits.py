@@ -1,0 +1,34 @@
+"""What a container needs in order to use a GPU, as CDI container edits."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from .nvml import Gpu
+
+Json = dict[str, Any]
+_LIBRARIES = Path(f"/usr/lib/{os.uname().machine}-linux-gnu")
+_CONTROL_DEVICES = ["/dev/nvidia-modeset", "/dev/nvidia-uvm", "/dev/nvidia-uvm-tools", "/dev/nvidiactl"]
+_HOOK = "/usr/bin/nvidia-cdi-hook"
+
+
+def for_gpus(gpus: list[Gpu]) -> Json:
+    return {"deviceNodes": [{"path": f"/dev/nvidia{gpu.minor}"} for gpu in gpus]}
+
+
+def for_driver(version: str) -> Json:
+    # Named by version, as NVIDIA's are, so a specification goes stale when the driver changes.
+    files = [*_LIBRARIES.glob(f"lib*.so.{version}"), *Path("/usr/lib/firmware/nvidia", version).glob("gsp*.bin")]
+    options = ["ro", "nosuid", "nodev", "rbind", "rprivate"]
+    hook = {
+        "hookName": "createContainer",
+        "path": _HOOK,
+        "args": ["nvidia-cdi-hook", "update-ldcache", "--folder", str(_LIBRARIES)],
+        "env": ["NVIDIA_CTK_DEBUG=false"],
+    }
+    return {
+        "env": ["NVIDIA_VISIBLE_DEVICES=void"],
+        "deviceNodes": [{"path": path} for path in _CONTROL_DEVICES],
+        "hooks": [hook],
+        "mounts": [{"hostPath": str(file), "containerPath": str(file), "options": options} for file in sorted(files)],
+    }

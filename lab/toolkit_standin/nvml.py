@@ -1,0 +1,54 @@
+"""Asks NVML for the GPUs, so that the toolkit fails when the driver does."""
+
+import ctypes
+from typing import NamedTuple
+
+
+class ToolkitError(Exception):
+    pass
+
+
+class Gpu(NamedTuple):
+    uuid: str
+    minor: int
+
+
+class Nvml:
+    def __init__(self) -> None:
+        try:
+            self._library = ctypes.CDLL("libnvidia-ml.so.1")
+        except OSError as error:
+            raise ToolkitError("failed to initialize NVML: ERROR_LIBRARY_NOT_FOUND") from error
+        self._library.nvmlErrorString.restype = ctypes.c_char_p
+        self._call("initialize NVML", "nvmlInit_v2")
+
+    def driver_version(self) -> str:
+        return self._text("get the driver version", "nvmlSystemGetDriverVersion")
+
+    def count(self) -> int:
+        return self._number("count the devices", "nvmlDeviceGetCount_v2")
+
+    def gpu(self, identifier: str) -> Gpu:
+        """Finds a GPU by index or UUID."""
+        handle = ctypes.c_void_p()
+        what = f"get device {identifier}"
+        if identifier.isdecimal():
+            self._call(what, "nvmlDeviceGetHandleByIndex_v2", int(identifier), ctypes.byref(handle))
+        else:
+            self._call(what, "nvmlDeviceGetHandleByUUID", identifier.encode(), ctypes.byref(handle))
+        uuid = self._text(what, "nvmlDeviceGetUUID", handle)
+        return Gpu(uuid, self._number(what, "nvmlDeviceGetMinorNumber", handle))
+
+    def _text(self, what: str, function: str, *arguments: object) -> str:
+        text = ctypes.create_string_buffer(96)
+        self._call(what, function, *arguments, text, len(text))
+        return text.value.decode()
+
+    def _number(self, what: str, function: str, *arguments: object) -> int:
+        number = ctypes.c_uint()
+        self._call(what, function, *arguments, ctypes.byref(number))
+        return number.value
+
+    def _call(self, what: str, function: str, *arguments: object) -> None:
+        if code := self._library[function](*arguments):
+            raise ToolkitError(f"failed to {what}: {self._library.nvmlErrorString(code).decode()}")
