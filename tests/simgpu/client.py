@@ -47,12 +47,10 @@ def allocate(mib):
     return make(ctypes.c_uint64, "cuMemAlloc_v2", ctypes.c_size_t(mib << 20))
 
 
-def fill(mib):
-    """Allocates until the card is full, and returns how many MiB that took."""
-    taken = 0
-    while libcuda.cuMemAlloc_v2(ctypes.byref(ctypes.c_uint64()), ctypes.c_size_t(mib << 20)) == 0:
-        taken += mib
-    return taken
+def allocate_repeatedly(mib, times):
+    """Returns how many MiB it got."""
+    address, size = ctypes.c_uint64(), ctypes.c_size_t(mib << 20)
+    return sum(mib for _ in range(times) if libcuda.cuMemAlloc_v2(ctypes.byref(address), size) == 0)
 
 
 def launch(ptx, numbers, grid=(1, 1, 1), block=(1, 1, 1)):

@@ -105,7 +105,7 @@ def test_a_failed_kernel_ruins_its_context(node, body, error):
 
 def run_probe(node):
     process = node.start(sys.executable, PROBE, 0)
-    return process.wait(), json.loads(process.stdout.read())
+    return process.wait(10), json.loads(process.stdout.read())
 
 
 def test_the_probe_passes_and_sees_its_neighbour(node):

@@ -19,7 +19,7 @@ def test_memory_shows_per_process_and_goes_when_the_process_is_killed(node):
     assert client("memory_mib(gpu())")["used"] == 3200
     assert client("processes_mib(1)") == []
     first.kill()
-    first.wait()
+    first.wait(10)
     assert client("processes_mib()") == [[second.pid, 2100]]
 
 
@@ -60,7 +60,7 @@ def test_an_allocation_waits_for_one_that_is_under_way(node):
 def test_racing_processes_share_out_exactly_the_card(node):
     clients = [node.client("open_context()") for _ in range(3)]
     for client in clients:
-        client.send("fill(10)")
+        client.send("allocate_repeatedly(10, 500)")
     assert sum(client.receive() for client in clients) == USABLE_MIB - 3 * CONTEXT_MIB
 
 
@@ -78,7 +78,7 @@ def test_compute_modes_refuse_contexts(node):
 
 def test_hold_says_why_it_failed(node):
     too_big = node.hold(USABLE_MIB - CONTEXT_MIB + 1)
-    assert too_big.wait() == 1
+    assert too_big.wait(10) == 1
     assert "out of memory" in too_big.stderr.read()
 
 
@@ -86,7 +86,7 @@ def test_hold_says_why_it_failed(node):
 def test_hold_says_when_it_was_given_no_library(node):
     del node.env["LD_LIBRARY_PATH"]
     process = node.hold(1)
-    assert process.wait() == 1
+    assert process.wait(10) == 1
     assert "no CUDA library" in process.stderr.read()
 
 
@@ -98,4 +98,4 @@ def test_hold_refuses_bad_arguments(node, arguments):
 def test_hold_handles_sigterm(node):
     process = node.hold(1)
     process.terminate()
-    assert process.wait() == 0
+    assert process.wait(10) == 0

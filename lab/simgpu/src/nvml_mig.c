@@ -1,4 +1,4 @@
-/* NVML: reading a MIG layout. Each GPU instance holds one compute instance, so one handle serves for all three kinds. */
+/* NVML: reading a MIG layout. A GPU instance holds one compute instance, so one handle serves for all three kinds. */
 #include "nvml_internal.h"
 
 enum { MULTIPROCESSORS_PER_SLICE = 14 };
