@@ -1,0 +1,15 @@
+{{- include "gpushare.validate" . }}
+# The agents watch this through the API, so an edit reaches them at once and restarts nothing.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ .Release.Name }}
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "gpushare.agentLabels" . | nindent 4 }}
+  {{- with .Values.stamp }}
+  annotations:
+    fractional.gpu/stamp: {{ quote . }}
+  {{- end }}
+data:
+  profiles.json: |
+    {{- toPrettyJson .Values.profiles | nindent 4 }}

@@ -1,0 +1,77 @@
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: {{ .Release.Name }}-agent
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "gpushare.agentLabels" . | nindent 4 }}
+spec:
+  selector:
+    matchLabels: {{- include "gpushare.agentSelector" . | nindent 6 }}
+  updateStrategy:
+    type: RollingUpdate
+    rollingUpdate:
+      maxUnavailable: 25%
+  template:
+    metadata:
+      labels: {{- include "gpushare.agentSelector" . | nindent 8 }}
+    spec:
+      serviceAccountName: {{ .Release.Name }}-agent
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 10
+      {{- with .Values.runtimeClassName }}
+      runtimeClassName: {{ quote . }}
+      {{- end }}
+      {{- with .Values.priorityClassName }}
+      priorityClassName: {{ quote . }}
+      {{- end }}
+      imagePullSecrets: {{- toYaml .Values.imagePullSecrets | nindent 8 }}
+      nodeSelector: {{- toYaml .Values.nodeSelector | nindent 8 }}
+      tolerations: {{- toYaml .Values.tolerations | nindent 8 }}
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              - matchExpressions:
+                  - {key: fractional.gpu/profile, operator: Exists}
+      containers:
+        - name: agent
+          image: {{ required "image is required: build one with `gpushare image` and pass the name that it prints" .Values.image | quote }}
+          imagePullPolicy: {{ .Values.imagePullPolicy }}
+          command: [python3, -m, gpushare.agent]
+          env:
+            - {name: NVIDIA_VISIBLE_DEVICES, value: all}
+            - {name: NVIDIA_DRIVER_CAPABILITIES, value: utility}
+            - {name: CONFIG_MAP, value: {{ quote .Release.Name }}}
+            - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+            - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+            - {name: POD_UID, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
+            - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+          ports:
+            - {name: http, containerPort: 9400}
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 3
+          livenessProbe:
+            httpGet: {path: /livez, port: http}
+            periodSeconds: 30
+            timeoutSeconds: 5
+          resources: {{- toYaml .Values.resources | nindent 12 }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            # Kubelet's plugin folder belongs to root; being its owner takes no capability.
+            runAsUser: 0
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            readOnlyRootFilesystem: true
+            seccompProfile: {type: RuntimeDefault}
+          volumeMounts:
+            - {name: device-plugins, mountPath: /var/lib/kubelet/device-plugins}
+            - {name: cdi-static, mountPath: /host/cdi/static, readOnly: true}
+            - {name: cdi-dynamic, mountPath: /host/cdi/dynamic, readOnly: true}
+      volumes:
+        - name: device-plugins
+          hostPath: {path: {{ quote .Values.hostPaths.devicePlugins }}, type: Directory}
+        - name: cdi-static
+          hostPath: {path: {{ quote .Values.hostPaths.cdiStatic }}, type: DirectoryOrCreate}
+        - name: cdi-dynamic
+          hostPath: {path: {{ quote .Values.hostPaths.cdiDynamic }}, type: DirectoryOrCreate}

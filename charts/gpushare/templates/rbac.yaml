@@ -1,0 +1,41 @@
+{{- $name := printf "%s-agent" .Release.Name }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "gpushare.agentLabels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}
+  labels: {{- include "gpushare.agentLabels" . | nindent 4 }}
+rules:
+  # For its profile's label and its report. The admission policy confines `patch` to that report.
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
+  # To learn whether the holders of earlier slices have ended.
+  - {apiGroups: [""], resources: [pods], verbs: [list]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "gpushare.agentLabels" . | nindent 4 }}
+rules:
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ quote .Release.Name }}], verbs: [list, watch]}
+{{- range $kind := list "ClusterRole" "Role" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  name: {{ $name }}
+  {{- if eq $kind "Role" }}
+  namespace: {{ $.Release.Namespace }}
+  {{- end }}
+  labels: {{- include "gpushare.agentLabels" $ | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote $.Release.Namespace }}}
+{{- end }}

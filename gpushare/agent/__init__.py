@@ -1,0 +1,1 @@
+"""The node agent: kubelet's device plugin for GPU memory."""

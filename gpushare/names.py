@@ -1,0 +1,20 @@
+"""Names that the collection, the charts and the agent agree on. The modules import this file through a link."""
+
+from __future__ import annotations
+
+PROFILE_LABEL = "fractional.gpu/profile"
+STRATEGY_LABEL = "fractional.gpu/strategy"
+REPORT_ANNOTATION = "fractional.gpu/gpushare"
+REPORT_VERSION = 1
+
+DEFAULT_RESOURCE = "fractional.gpu/gpu-mem"
+PYTHON_IMAGE = "docker.io/library/python:3.13.14-slim-trixie"
+PYTHON_VERSION = "3.13"
+
+# How the agent's refusal of a pod that would span cards begins; `verify` recognises it.
+NO_ROOM = "no single GPU has room"
+
+
+def mirrored(image: str, registry: str | None) -> str:
+    """The image's name in a mirror, which keeps the path and replaces the host."""
+    return f"{registry.rstrip('/')}/{image.partition('/')[2]}" if registry else image

@@ -1,0 +1,184 @@
+"""How a gpushare profile cuts cards into slices.
+
+The planner imports this file through a link, so what it predicts is what the agent advertises.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
+from fnmatch import fnmatchcase
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+DEFAULT_UNIT_MIB = 1024
+FINEST_UNIT_MIB = 256
+# Kubelet drops a larger device list, and says so only in its own log.
+KUBELET_MESSAGE_BYTES = 4 * 1024 * 1024
+_ENTRY_BYTES_BESIDE_ID = 13
+
+_SLICE_ID = re.compile(r"([0-9a-f]{8})-(\d+)-(\d+)")
+_SIZE = re.compile(r"(\d{1,9}(?:\.\d{1,9})?) ?([MG])iB?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Card:
+    """One GPU, under the field names of `nvml_info`. None is "not known"."""
+
+    index: int
+    uuid: str | None = None
+    name: str | None = None
+    memory_total_mib: int | None = None
+    memory_reserved_mib: int | None = None
+    compute_capability: str | None = None
+    compute_mode: str | None = None
+    mig_capable: bool | None = None
+    mig_enabled: bool | None = None
+    error: str | None = None
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> Card:
+        return cls(**{field.name: values[field.name] for field in fields(cls) if field.name in values})
+
+    @property
+    def usable_mib(self) -> int:
+        return (self.memory_total_mib or 0) - (self.memory_reserved_mib or 0)
+
+    @property
+    def key(self) -> str:
+        """The part of the UUID that slice IDs carry."""
+        return (self.uuid or "").removeprefix("GPU-")[:8].lower()
+
+
+class Sale(NamedTuple):
+    """The terms on which a card is sold: by a unit of memory, or in a number of shares."""
+
+    resource: str
+    unit_mib: int | None
+    shares: int | None
+
+
+class Holding(NamedTuple):
+    """The slices of one card that a pod holds."""
+
+    resource: str
+    slice_mib: int
+    last_slot: int
+
+
+class Cut(NamedTuple):
+    resource: str
+    slice_mib: int
+    slices: int
+
+    def covers(self, holding: Holding) -> bool:
+        """Whether the held slices are among ours. If not, selling ours would promise memory twice."""
+        return (holding.resource, holding.slice_mib) == (self.resource, self.slice_mib) and (
+            holding.last_slot < self.slices
+        )
+
+
+class Slice(NamedTuple):
+    """A device ID. Kubelet stores these for as long as a pod lives, so the form may never change."""
+
+    card: str
+    mib: int
+    slot: int
+
+    def __str__(self) -> str:
+        return f"{self.card}-{self.mib}-{self.slot}"
+
+    @classmethod
+    def parse(cls, device_id: str) -> Slice | None:
+        found = _SLICE_ID.fullmatch(device_id)
+        return cls(found[1], int(found[2]), int(found[3])) if found else None
+
+
+def parse_mib(text: str) -> int | None:
+    """The whole MiB in a size such as 512Mi, 1Gi or 1.5GiB, or None if it is not one."""
+    found = _SIZE.fullmatch(text.strip())
+    if not found:
+        return None
+    mib = Fraction(found[1]) * (1024 if found[2].upper() == "G" else 1)
+    return int(mib) if mib.denominator == 1 else None
+
+
+def format_mib(mib: int) -> str:
+    return f"{mib}Mi" if mib % 1024 or not mib else f"{mib // 1024}Gi"
+
+
+def product_matches(pattern: str, name: str) -> bool:
+    """A glob over NVML's name or discovery's label, which has dashes where the name has spaces."""
+
+    def plain(text: str) -> str:
+        return re.sub(r"[ _-]+", "-", text.strip().lower())
+
+    return fnmatchcase(plain(name), plain(pattern))
+
+
+def card_matches(match: Mapping[str, Any], card: Card) -> bool:
+    return (
+        match.get("index", card.index) == card.index
+        and ("uuid" not in match or match["uuid"].lower() == (card.uuid or "").lower())
+        and ("product" not in match or product_matches(match["product"], card.name or ""))
+    )
+
+
+def sale_of(profile: Mapping[str, Any], override: Mapping[str, Any]) -> Sale:
+    """The profile's terms, changed by what one entry of its `gpus` sets."""
+    resource = override.get("resource", profile["resource"])
+    size = override if "unit" in override or "shares" in override else profile
+    if "shares" in size:
+        return Sale(resource, None, size["shares"])
+    return Sale(resource, parse_mib(size["unit"]) if "unit" in size else DEFAULT_UNIT_MIB, None)
+
+
+def sale_for(profile: Mapping[str, Any], card: Card) -> Sale:
+    overrides = (entry for entry in profile.get("gpus", ()) if card_matches(entry["match"], card))
+    return sale_of(profile, next(overrides, {}))
+
+
+def obstacle(card: Card, sale: Sale) -> str | None:
+    """Why the card cannot be sold on these terms, if it cannot."""
+    if card.error:
+        return f"it does not answer ({card.error})"
+    if card.mig_enabled:
+        return "MIG mode is on, so CUDA cannot use the card as a whole"
+    if card.compute_mode not in (None, "default"):
+        return f"its compute mode is {card.compute_mode}, which keeps a second process out (nvidia-smi -c DEFAULT)"
+    if not card.memory_total_mib:
+        return "it does not report the size of its memory"
+    if sale.unit_mib and sale.unit_mib > card.usable_mib:
+        return f"the unit {format_mib(sale.unit_mib)} is more than its {card.usable_mib} MiB of usable memory"
+    if sale.shares and sale.shares > card.usable_mib:
+        return f"{sale.shares} shares of its {card.usable_mib} MiB would be less than 1 MiB each"
+    return None
+
+
+def cut(card: Card, sale: Sale) -> Cut:
+    if sale.shares:
+        return Cut(sale.resource, card.usable_mib // sale.shares, sale.shares)
+    unit = sale.unit_mib or DEFAULT_UNIT_MIB
+    return Cut(sale.resource, unit, card.usable_mib // unit)
+
+
+def slice_ids(card: Card, card_cut: Cut) -> list[str]:
+    return [str(Slice(card.key, card_cut.slice_mib, slot)) for slot in range(card_cut.slices)]
+
+
+def list_bytes(card_cut: Cut) -> int:
+    """What the card's slices add to the device list that kubelet receives."""
+    without_slot = len(str(Slice("0" * 8, card_cut.slice_mib, 0))) - 1 + _ENTRY_BYTES_BESIDE_ID
+    # Every slot has a first digit, those from 10 on a second one, and so on.
+    further_digits = sum(max(0, card_cut.slices - 10**power) for power in range(1, len(str(card_cut.slices))))
+    return card_cut.slices * (without_slot + 1) + further_digits
+
+
+def oversized(cuts: Iterable[Cut]) -> set[str]:
+    """The resources whose device list kubelet would drop."""
+    sizes: Counter[str] = Counter()
+    for card_cut in cuts:
+        sizes[card_cut.resource] += list_bytes(card_cut)
+    return {resource for resource, size in sizes.items() if size > KUBELET_MESSAGE_BYTES}
