@@ -13,6 +13,7 @@ env: .venv/.ready
 	@echo "Installing Ansible and the test tools into .venv"
 	@"$(BIN)/uv" pip install --quiet --system-certs --python "$(BIN)/python" -r dev/requirements.txt -e .
 	@site=$$("$(BIN)/python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))') && \
-	  mkdir -p "$$site/ansible_collections/fractional" && \
+	  mkdir -p "$$site/ansible_collections/fractional" .venv/mypy && \
+	  ln -sfn "$(CURDIR)" .venv/mypy/collection && \
 	  ln -sfn "$(CURDIR)" "$$site/ansible_collections/fractional/gpu"
 	@touch $@

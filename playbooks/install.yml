@@ -1,0 +1,96 @@
+---
+# Shares the GPUs as the profiles say, and proves it. --skip-tags verify leaves the proof out.
+- name: Check the inventory
+  hosts: all:localhost
+  gather_facts: false
+  tags: [always]
+  vars:
+    __common_verb: install
+  tasks:
+    - name: Check the inventory
+      ansible.builtin.import_role:
+        name: fractional.gpu.common
+        tasks_from: inventory
+
+- name: Observe the GPU hosts
+  hosts: "{{ 'gpu_nodes' if 'gpu_nodes' in groups else '!all' }}"
+  gather_facts: false
+  become: true
+  tasks:
+    - name: Observe the host
+      ansible.builtin.import_role:
+        name: fractional.gpu.common
+        tasks_from: hosts
+
+- name: Plan and build
+  hosts: localhost
+  gather_facts: false
+  vars_files: [vars/controller.yml]
+  vars:
+    __common_verb: install
+  tasks:
+    - name: Make the plan
+      ansible.builtin.import_role:
+        name: fractional.gpu.common
+        rolespec_validate: false
+
+    - name: Build the image
+      ansible.builtin.import_role:
+        name: fractional.gpu.gpushare
+        tasks_from: build
+
+- name: Deliver the image
+  hosts: "{{ 'gpu_nodes' if 'gpu_nodes' in groups else '!all' }}"
+  gather_facts: false
+  become: true
+  any_errors_fatal: true
+  tasks:
+    - name: Import the image
+      ansible.builtin.import_role:
+        name: fractional.gpu.gpushare
+        tasks_from: import
+
+- name: Share the GPUs
+  hosts: localhost
+  gather_facts: false
+  vars_files: [vars/controller.yml]
+  tasks:
+    - name: Give each node its profile
+      ansible.builtin.import_role:
+        name: fractional.gpu.profiles
+
+    - name: Run the device plugin
+      ansible.builtin.import_role:
+        name: fractional.gpu.gpushare
+
+    - name: Tidy the nodes
+      ansible.builtin.import_role:
+        name: fractional.gpu.profiles
+        tasks_from: tidy
+
+- name: Tidy the GPU hosts
+  hosts: "{{ 'gpu_nodes' if 'gpu_nodes' in groups else '!all' }}"
+  gather_facts: false
+  become: true
+  tasks:
+    - name: Remove unused images
+      ansible.builtin.import_role:
+        name: fractional.gpu.gpushare
+        tasks_from: prune
+
+- name: Prove it
+  hosts: localhost
+  gather_facts: false
+  vars_files: [vars/controller.yml]
+  tasks:
+    - name: Run the proof
+      ansible.builtin.import_role:
+        name: fractional.gpu.verify
+      vars:
+        __verify_plan: "{{ __common_plan | default({}) }}"
+      tags: [verify]
+
+    - name: Report what was left undone
+      ansible.builtin.import_role:
+        name: fractional.gpu.common
+        tasks_from: finish

@@ -1,0 +1,60 @@
+---
+# Restores what install changed, and removes only what it added.
+- name: Check the inventory
+  hosts: all:localhost
+  gather_facts: false
+  tags: [always]
+  vars:
+    __common_verb: uninstall
+  tasks:
+    - name: Check the inventory
+      ansible.builtin.import_role:
+        name: fractional.gpu.common
+        tasks_from: inventory
+
+- name: Observe the GPU hosts
+  hosts: "{{ 'gpu_nodes' if 'gpu_nodes' in groups else '!all' }}"
+  gather_facts: false
+  become: true
+  tasks:
+    - name: Observe the host
+      ansible.builtin.import_role:
+        name: fractional.gpu.common
+        tasks_from: hosts
+
+- name: Restore the cluster
+  hosts: localhost
+  gather_facts: false
+  vars_files: [vars/controller.yml]
+  vars:
+    __common_verb: uninstall
+  tasks:
+    - name: Make the plan
+      ansible.builtin.import_role:
+        name: fractional.gpu.common
+        rolespec_validate: false
+
+    - name: Take the profiles off the nodes
+      ansible.builtin.import_role:
+        name: fractional.gpu.profiles
+        tasks_from: label
+
+    - name: Remove the device plugin
+      ansible.builtin.import_role:
+        name: fractional.gpu.gpushare
+        tasks_from: remove
+
+    - name: Remove the rest
+      ansible.builtin.import_role:
+        name: fractional.gpu.profiles
+        tasks_from: remove
+
+- name: Tidy the GPU hosts
+  hosts: "{{ 'gpu_nodes' if 'gpu_nodes' in groups else '!all' }}"
+  gather_facts: false
+  become: true
+  tasks:
+    - name: Remove unused images
+      ansible.builtin.import_role:
+        name: fractional.gpu.gpushare
+        tasks_from: prune

@@ -1,0 +1,32 @@
+from __future__ import annotations
+
+from typing import Any
+
+from ansible.plugins.action import ActionBase
+
+from ...gpushare import image
+from ..module_utils import _profiles
+from ..module_utils._findings import GpuError, stop_on_errors
+from ..plugin_utils import _inventory, _settings
+
+
+class ActionModule(ActionBase):
+    _requires_connection = False
+
+    def run(self, tmp: None = None, task_vars: Any = None) -> dict[str, Any]:
+        findings = _inventory.check(task_vars["hostvars"], task_vars["groups"], list(task_vars))
+        findings += _inventory.check_limit(task_vars.get("ansible_limit"), task_vars["ansible_play_hosts_all"])
+        try:
+            stop_on_errors(findings)
+            # The controller's own values last: this task runs for whichever host comes first.
+            own = task_vars["hostvars"][_inventory.CONTROLLER]
+            variables = {**task_vars, **{name: own[name] for name in _settings.specification() if name in own}}
+            settings = _settings.read(variables, self._templar.template)
+            image.name(settings["image_push"])
+            if self._task.args["needs_profiles"]:
+                stop_on_errors(_profiles.parse(settings["profiles"])[1])
+        except GpuError as error:
+            return {"failed": True, "msg": str(error)}
+        except image.BuildError as error:
+            return {"failed": True, "msg": f"gpu_sharing_image_push: {error}"}
+        return {"changed": False}

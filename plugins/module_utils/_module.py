@@ -1,0 +1,23 @@
+"""The edge between Ansible and the rest: arguments in, one call, result out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ._findings import GpuError
+
+
+def run(argument_spec: Mapping[str, Any], work: Callable[[dict[str, Any], bool], Mapping[str, Any]]) -> None:
+    """`work` takes the parameters and whether this is check mode."""
+    module = AnsibleModule(argument_spec=dict(argument_spec), supports_check_mode=True)
+    try:
+        result = work(module.params, module.check_mode)
+    except GpuError as error:
+        failure = {"msg": str(error), **error.result}
+    else:
+        module.exit_json(**{"changed": False, **result})
+    # Outside the handler, or Ansible would print the message a second time as its own cause.
+    module.fail_json(**failure)

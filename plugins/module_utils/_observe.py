@@ -1,0 +1,178 @@
+"""Joins what the hosts and the cluster say into one view of each node."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from . import _files, _mig
+from ._cluster import Cluster, Object
+from ._findings import ERROR, WARNING, Finding, GpuError, listing, nearest
+from ._names import PROFILE_LABEL
+from ._objects import count, dig, gpu_resources, is_unfinished, labels_of, name_of, report_of
+from ._slices import Card
+
+_GPU_LABELS = re.compile(
+    r"feature\.node\.kubernetes\.io/pci-(030[02]_)?10de\.present|nvidia\.com/gpu\.(present|product|count)"
+    r"|cloud\.google\.com/gke-accelerator"
+)
+_DRIVER_FIXES = {
+    "no-library": "Install NVIDIA's driver on it.",
+    "driver-not-loaded": "Load the kernel module (modprobe nvidia) or reboot; dmesg tells why it failed.",
+    "version-mismatch": "The driver was upgraded under the running module: drain and reboot the host.",
+}
+
+
+@dataclass(frozen=True)
+class Host:
+    """An inventory host, with the results of `nvml_info` and `_host_info`."""
+
+    name: str
+    nvml: Mapping[str, Any]
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    node_name: str | None = None
+
+    @property
+    def has_gpu(self) -> bool:
+        if self.nvml["status"] in ("ok", "no-library"):
+            return bool(self.nvml.get("gpus") or self.facts.get("nvidia_pci_devices"))
+        return True
+
+
+@dataclass(frozen=True)
+class NodeView:
+    name: str
+    node: Object
+    host: Host | None
+    has_gpu: bool
+    # None while nothing has told which cards they are.
+    cards: tuple[Card, ...] | None
+    # Labels do not tell the reserved memory, on which the number of slices depends.
+    from_labels: bool
+    pods: tuple[Object, ...]
+    driver_fault: bool
+
+
+@dataclass(frozen=True)
+class Observation:
+    nodes: dict[str, NodeView]
+    findings: list[Finding]
+
+
+def from_cluster(cluster: Cluster, hosts: Sequence[Host]) -> Observation:
+    nodes = cluster.list("/api/v1/nodes")
+    # Pods matter only where the agent has handed out slices.
+    pods = unfinished_pods(cluster) if any(report_of(node)["cards"] for node in nodes) else []
+    return observe(nodes, pods, hosts)
+
+
+def from_files(paths: Sequence[str], hosts: Sequence[Host]) -> Observation:
+    items = _files.load(paths)
+    nodes = [item for item in items if item.get("kind") == "Node"]
+    if not nodes:
+        raise GpuError(f"No Node is in {listing(paths)}. Save them with: kubectl get nodes -o yaml > nodes.yaml")
+    return observe(nodes, [item for item in items if item.get("kind") == "Pod" and is_unfinished(item)], hosts)
+
+
+def unfinished_pods(cluster: Cluster) -> list[Object]:
+    return cluster.list("/api/v1/pods", fieldSelector="status.phase!=Succeeded,status.phase!=Failed")
+
+
+def observe(nodes: Sequence[Object], pods: Sequence[Object], hosts: Sequence[Host]) -> Observation:
+    host_of, findings = _pair(nodes, hosts)
+    pods_on: dict[str, list[Object]] = {}
+    for pod in pods:
+        pods_on.setdefault(str(dig(pod, "spec", "nodeName")), []).append(pod)
+
+    views = {}
+    for node in sorted(nodes, key=name_of):
+        view = view_of(node, host_of.get(name_of(node)), pods_on.get(name_of(node), ()))
+        views[view.name] = view
+        if view.host and view.driver_fault:
+            status = view.host.nvml["status"]
+            message = f"NVML on host {view.host.name} answers {status} ({view.host.nvml.get('error')})."
+            fix = _DRIVER_FIXES.get(status, "Run nvidia-smi on it and mend what it reports.")
+            findings.append(Finding(WARNING, "driver-not-ready", f"node {view.name}", message, fix))
+    return Observation(views, findings)
+
+
+def view_of(node: Object, host: Host | None = None, pods: Sequence[Object] = ()) -> NodeView:
+    labels = labels_of(node)
+    measured = (host.nvml.get("gpus") if host else None) or report_of(node)["cards"]
+    cards = tuple(map(Card.from_dict, measured)) or _labelled_cards(labels)
+    hinted = PROFILE_LABEL in labels or any(_GPU_LABELS.fullmatch(k) and v != "false" for k, v in labels.items())
+    # Kubelet lists a resource as 0 long after its plugin has gone; a host that was asked knows better.
+    resources = [amount for amount in gpu_resources(node).values() if amount or not host]
+
+    driver_fault = False
+    if host and host.has_gpu and not host.nvml.get("gpus"):
+        # An Operator's driver lives in a container, where the host's NVML cannot see it.
+        driver_fault = host.nvml["status"] != "no-library" or not cards
+    return NodeView(
+        name=name_of(node),
+        node=node,
+        host=host,
+        has_gpu=bool(cards or hinted or resources or (host and host.has_gpu)),
+        cards=cards or None,
+        from_labels=not measured,
+        pods=tuple(pods),
+        driver_fault=driver_fault,
+    )
+
+
+def _labelled_cards(labels: Mapping[str, str]) -> tuple[Card, ...]:
+    """The cards as gpu-feature-discovery describes them."""
+    product, _, instance = labels.get("nvidia.com/gpu.product", "").removesuffix("-SHARED").partition("-MIG-")
+    number = count(labels.get("nvidia.com/gpu.count"))
+    major, minor = (labels.get(f"nvidia.com/gpu.compute.{part}", "") for part in ("major", "minor"))
+    card = Card(
+        index=0,
+        name=product,
+        memory_total_mib=count(labels.get("nvidia.com/gpu.memory")) or None,
+        compute_capability=f"{major}.{minor}" if major.isdigit() and minor.isdigit() else None,
+        mig_capable={"true": True, "false": False}.get(labels.get("nvidia.com/mig.capable", "")),
+    )
+    if instance:
+        # Under MIG's single naming, count and memory are those of the instances.
+        per_card = _mig.instances_per_card(product).get(instance)
+        number = number // per_card if per_card else 0
+        card = replace(card, memory_total_mib=None, mig_capable=True, mig_enabled=True)
+    return tuple(replace(card, index=index) for index in range(min(number, 1024))) if product else ()
+
+
+def _pair(nodes: Sequence[Object], hosts: Sequence[Host]) -> tuple[dict[str, Host], list[Finding]]:
+    host_of: dict[str, Host] = {}
+    findings = []
+    names = [name_of(node) for node in nodes]
+    for host in hosts:
+        found = [host.node_name] if host.node_name in names else [] if host.node_name else _candidates(nodes, host)
+        if len(found) == 1 and found[0] and found[0] not in host_of:
+            host_of[found[0]] = host
+        elif host.has_gpu or host.node_name:
+            if not found:
+                message = f"it is none of this cluster's nodes ({listing(names)})."
+            elif len(found) > 1:
+                message = f"it could be any of the nodes {listing(map(str, found))}."
+            else:
+                message = f"it is node {found[0]}, and so is host {host_of[str(found[0])].name}."
+            guess = nearest(host.node_name or host.name, names) or "NAME"
+            fix = (
+                f"Check that the kubeconfig is this host's cluster, or set gpu_sharing_node_name: {guess} for the host."
+            )
+            findings.append(Finding(ERROR, "host-not-a-node", f"host {host.name}", message, fix))
+    return host_of, findings
+
+
+def _candidates(nodes: Sequence[Object], host: Host) -> list[str]:
+    """Only the machine's own IDs identify it: a name may as well be that of a node in another cluster."""
+    ids = {"machineID": host.facts.get("machine_id"), "bootID": host.facts.get("boot_id")}
+    matches = [[n for n in nodes if value and dig(n, "status", "nodeInfo", key) == value] for key, value in ids.items()]
+    same_machine, same_boot = ([name_of(node) for node in found] for found in matches)
+    # Cloned images share a machine ID, and containers on one kernel share a boot ID.
+    found = [name for name in same_machine if name in same_boot] or same_machine
+    if not ids["machineID"]:
+        found = same_boot
+    named = [name for name in found if name in (host.name, str(host.facts.get("hostname")).lower())]
+    return named if len(named) == 1 else found

@@ -1,0 +1,145 @@
+"""Gives each GPU node its profile. This is the only place where nodes are matched."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from . import _resources
+from ._findings import WARNING, Finding, listing, nearest
+from ._names import PROFILE_LABEL
+from ._objects import labels_of, offered
+from ._observe import NodeView, Observation
+from ._profiles import Profile, sales
+from ._resources import Resources
+from ._slices import card_matches, product_matches
+from ._table import amounts, table
+
+PLANNED, UNKNOWN, UNMATCHED = "planned", "unknown", "unmatched"
+
+
+@dataclass(frozen=True)
+class NodePlan:
+    view: NodeView
+    state: str
+    now: dict[str, int]
+    profile: Profile | None = None
+    resources: Resources | None = None
+
+    def as_result(self) -> dict[str, Any]:
+        return {
+            "state": self.state,
+            "profile": self.profile["name"] if self.profile else None,
+            "strategy": self.profile["strategy"] if self.profile else None,
+            "cards": [card.name for card in self.view.cards] if self.view.cards else None,
+            "resources_now": self.now,
+            "resources": self.resources,
+        }
+
+
+@dataclass(frozen=True)
+class Plan:
+    profiles: Sequence[Profile]
+    nodes: dict[str, NodePlan]
+    findings: list[Finding] = field(default_factory=list)
+
+    def holding(self, names: Collection[str]) -> Plan:
+        """The plan as it turns out when these nodes are left as they are."""
+        nodes = {name: replace(node, resources=None) if name in names else node for name, node in self.nodes.items()}
+        return replace(self, nodes=nodes)
+
+    def nodes_as_result(self) -> dict[str, dict[str, Any]]:
+        return {name: node.as_result() for name, node in self.nodes.items()}
+
+    def table(self) -> list[str]:
+        rows = [_row(name, node) for name, node in self.nodes.items()]
+        return table(["NODE", "CARDS", "PROFILE", "NOW", "AFTER"], rows) if rows else ["No GPU node was seen."]
+
+
+def make_plan(profiles: Sequence[Profile], seen: Observation) -> Plan:
+    ours = frozenset(sale.resource for profile in profiles for sale in sales(profile))
+    by_host = {
+        view.host.name: name for name, view in seen.nodes.items() if view.host and view.host.name not in seen.nodes
+    }
+    named = [{by_host.get(name, name) for name in profile["match"].get("nodes", [])} for profile in profiles]
+
+    nodes, findings = {}, list(seen.findings)
+    for name, view in seen.nodes.items():
+        # Naming a node in a profile says that it has a GPU, unless its host has said otherwise.
+        if view.has_gpu or (not view.host and any(name in names for names in named)):
+            nodes[name], found = _plan_node(profiles, named, view, offered(view.node, ours))
+            findings += found
+    findings += _idle_profiles(profiles, named, seen, nodes)
+    return Plan(profiles, nodes, findings)
+
+
+def _plan_node(
+    profiles: Sequence[Profile], named: Sequence[set[str]], view: NodeView, now: dict[str, int]
+) -> tuple[NodePlan, list[Finding]]:
+    where = f"node {view.name}"
+    for profile, names in zip(profiles, named):
+        matches = _matches(profile, names, view)
+        if matches is None:
+            message = f"its cards are not known, so it cannot be held against profile {profile['name']}'s product."
+            fix = "It is left as it is. Add its host to gpu_nodes with a working driver, or match it by name or label."
+            return NodePlan(view, UNKNOWN, now), [Finding(WARNING, "card-unknown", where, message, fix)]
+        if matches:
+            resources, findings = _resources.planned(profile, view)
+            products = sorted({card.name for card in view.cards or () if card.name})
+            if len(products) > 1 and profile["strategy"] != "gpushare":
+                message = f"its cards differ ({listing(products)}), and NVIDIA's plugin offers them under one name."
+                findings.append(Finding(WARNING, "mixed-cards", where, message, "gpushare can tell them apart."))
+            return NodePlan(view, PLANNED, now, profile, resources), findings
+    return NodePlan(view, UNMATCHED, now, resources={} if PROFILE_LABEL in labels_of(view.node) else dict(now)), []
+
+
+def _matches(profile: Profile, names: set[str], view: NodeView) -> bool | None:
+    """None where the answer depends on a card that is not known."""
+    match = profile["match"]
+    if (names and view.name not in names) or not match.get("labels", {}).items() <= labels_of(view.node).items():
+        return False
+    if "product" not in match:
+        return True
+    if any(card.name and product_matches(match["product"], card.name) for card in view.cards or ()):
+        return True
+    return False if view.cards and all(card.name for card in view.cards) else None
+
+
+def _idle_profiles(
+    profiles: Sequence[Profile], named: Sequence[set[str]], seen: Observation, nodes: dict[str, NodePlan]
+) -> list[Finding]:
+    findings = []
+    products = sorted({card.name for node in nodes.values() for card in node.view.cards or () if card.name})
+    for profile, names in zip(profiles, named):
+        idle = Finding(WARNING, "profile-matches-nothing", f"profile {profile['name']}", "", "")
+        members = [node.view for node in nodes.values() if node.profile is profile]
+        strangers = sorted(names - set(seen.nodes))
+        for name in strangers:
+            close = nearest(name, seen.nodes)
+            fix = f"Did you mean {close}?" if close else f"The nodes are {listing(seen.nodes)}."
+            findings.append(replace(idle, message=f"match.nodes has {name}, which is no node.", fix=fix))
+        if not members and not strangers:
+            fix = f'The cards are {listing(products)}; product is a glob such as "*A100*".'
+            if not products:
+                fix = "No card was seen: put the GPU hosts in the group gpu_nodes, or name their nodes in match.nodes."
+            findings.append(replace(idle, message="no GPU node takes it.", fix=fix))
+
+        cards = [card for view in members for card in view.cards or ()]
+        if cards and not any(view.from_labels for view in members):
+            for position, entry in enumerate(profile.get("gpus", [])):
+                if not any(card_matches(entry["match"], card) for card in cards):
+                    message = f"gpus[{position}] matches no card of its nodes."
+                    findings.append(replace(idle, message=message, fix="nvidia-smi -L lists index, product and UUID."))
+    return findings
+
+
+def _row(name: str, node: NodePlan) -> list[str]:
+    models = Counter(card.name or "unknown" for card in node.view.cards or ())
+    cards = ", ".join(f"{number} x {model}" for model, number in models.items()) or "unknown"
+    if node.profile:
+        profile = f"{node.profile['name']} ({node.profile['strategy']})"
+    else:
+        profile = "unknown" if node.state == UNKNOWN else "none"
+    return [name, cards, profile, amounts(node.now), "unchanged" if node.resources is None else amounts(node.resources)]

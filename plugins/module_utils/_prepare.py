@@ -1,0 +1,85 @@
+"""Observe, plan and check: all that `plan`, `install` and `uninstall` do before the first change."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from . import _guards, _installed, _observe, _preflight, _profiles, _steps
+from ._cluster import Cluster
+from ._findings import ERROR, Finding, GpuError, as_result, stop_on_errors
+from ._observe import Host, Observation
+from ._plan import Plan, make_plan
+from ._steps import Request, Steps
+
+
+def plan_only(
+    raw_profiles: Any, hosts: Sequence[Host], files: Sequence[str], kubeconfig: str | None, context: str | None
+) -> dict[str, Any]:
+    """The plan without the steps to it, which needs no more than the right to list nodes and pods."""
+    profiles, findings = _profiles.parse(raw_profiles)
+    stop_on_errors(findings)
+    seen = _observe.from_files(files, hosts) if files else _observe.from_cluster(Cluster(kubeconfig, context), hosts)
+    plan = make_plan(profiles, seen)
+    return _checked(plan, findings + plan.findings)
+
+
+def prepare(verb: str, request: Request, hosts: Sequence[Host], charts: str) -> dict[str, Any]:
+    settings = request.settings
+    if settings["files"]:
+        if verb != "plan":
+            raise GpuError(
+                f"gpu_sharing_files is for `plan`; {verb} works on a cluster. Unset it. Nothing was changed."
+            )
+        return plan_only(settings["profiles"], hosts, settings["files"], None, None)
+
+    profiles, findings = ([], []) if verb == "uninstall" else _profiles.parse(settings["profiles"])
+    stop_on_errors(findings)
+    cluster = Cluster(settings["kubeconfig"], settings["context"])
+    rights = [_preflight.TO_PLAN] + ([] if verb == "plan" else [_preflight.TO_CHANGE, _preflight.TO_VERIFY])
+    _preflight.require_rights(cluster, settings["namespace"], *rights)
+    seen = _observe.from_cluster(cluster, hosts)
+    installed = _installed.read(cluster, settings["namespace"])
+
+    if verb == "uninstall":
+        steps = _steps.for_uninstall(seen, installed, request)
+        plan = make_plan([], _only(seen, list(steps.goals)))
+        findings = list(_guards.consent(request, steps))
+    else:
+        plan = make_plan(profiles, seen)
+        steps = _steps.for_install(plan, seen, installed, request)
+        findings += plan.findings + _guards.for_install(plan, seen, installed, request, steps)
+    plan = plan.holding(steps.held)
+    if verb == "plan":
+        return _checked(plan, findings)
+
+    environment = _preflight.helm_environment(settings["kubeconfig"])
+    if not any(finding.severity == ERROR for finding in findings):
+        helm = _preflight.require_helm(environment["PATH"])
+        findings += _preflight.unrenderable(helm, charts, steps.releases, installed.version)
+        findings += _preflight.blocked_evictions(cluster, steps)
+    return {
+        **_checked(plan, findings),
+        "steps": asdict(steps),
+        "context": cluster.context,
+        "helm_environment": environment,
+        "unfinished": _unfinished(steps),
+    }
+
+
+def _only(seen: Observation, names: Sequence[str]) -> Observation:
+    return Observation({name: seen.nodes[name] for name in names}, [])
+
+
+def _checked(plan: Plan, findings: list[Finding]) -> dict[str, Any]:
+    result = {"nodes": plan.nodes_as_result(), "table": plan.table() + [f"{f.severity}: {f}" for f in findings]}
+    stop_on_errors(findings, **result)
+    return {**result, "findings": as_result(findings)}
+
+
+def _unfinished(steps: Steps) -> str | None:
+    if not steps.unfinished:
+        return None
+    reasons = "; ".join(f"{name}, because {steps.held[name]}" for name in steps.unfinished)
+    return f"Left as it was: {reasons}. The notes under the plan say what to do; then run install again."

@@ -1,0 +1,219 @@
+"""Runs the probes of all nodes at once, and always removes them."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import json
+import secrets
+import signal
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from . import _preflight, _probe, _trials, _trouble
+from ._cluster import ApiError, Cluster, Object
+from ._findings import GpuError, listing
+from ._installed import RUNTIME_CLASS
+from ._names import NO_ROOM
+from ._objects import dig, is_ready, is_unfinished, name_of, offered, reported_offer
+from ._observe import unfinished_pods
+from ._trials import PROBE_LABEL, Probe, Trial, Verdict
+from ._wait import polls, until
+
+# Kubelet publishes a plugin's devices with its next status, every 10 s.
+PUBLISH_SECONDS = 15
+REMOVAL_SECONDS = 60
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+@dataclass(frozen=True)
+class Setup:
+    namespace: str
+    image: str
+    pull_secrets: Sequence[str]
+    timeout: int
+
+
+def prove(cluster: Cluster, setup: Setup, names: Sequence[str] | None) -> dict[str, Verdict]:
+    _preflight.require_rights(cluster, setup.namespace, _preflight.TO_VERIFY)
+    nodes = _published_nodes(cluster, names)
+    before = unfinished_pods(cluster) if nodes else []
+    designs = {name_of(node): _trials.design(node, before) for node in nodes}
+    trials = [trial for design in designs.values() if isinstance(design, list) for trial in design]
+
+    running: list[Object] = []
+    if any(trial.wanted for trial in trials):
+        with _run(cluster, setup) as run:
+            _start(cluster, setup, run, trials)
+            _follow(cluster, setup, run, trials)
+            still = {pod["metadata"]["uid"] for pod in unfinished_pods(cluster) if _is_running(pod)}
+            running = [pod for pod in before if _is_running(pod) and pod["metadata"]["uid"] in still]
+    return {
+        name: _trials.worst([_trials.judge(trial, running) for trial in design]) if isinstance(design, list) else design
+        for name, design in designs.items()
+    }
+
+
+def probe_pod(setup: Setup, run: str, name: str, trial: Trial, runtime_class: str | None) -> Object:
+    on_node = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [name_of(trial.node)]}]}
+    # Kubernetes's own taints say that the node is cordoned or unwell; those we respect.
+    taints = [t for t in dig(trial.node, "spec", "taints") or [] if not t["key"].startswith("node.kubernetes.io/")]
+    container = {
+        "name": "probe",
+        "image": setup.image,
+        "command": ["python3", "-c", inspect.getsource(_probe), str(setup.timeout + 10)],
+        "resources": {
+            "requests": {"cpu": "10m", "memory": "64Mi"},
+            "limits": {"memory": "1Gi", trial.resource: str(trial.amount)},
+        },
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "securityContext": {
+            "allowPrivilegeEscalation": False,
+            "capabilities": {"drop": ["ALL"]},
+            "readOnlyRootFilesystem": True,
+        },
+    }
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": name, "labels": {PROBE_LABEL: run}},
+        "spec": {
+            "containers": [container],
+            # Through the scheduler, not nodeName, as a workload would come.
+            "affinity": {
+                "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [on_node]}}
+            },
+            "tolerations": [{"key": t["key"], "operator": "Exists", "effect": t["effect"]} for t in taints],
+            "runtimeClassName": runtime_class if trial.resource.startswith("nvidia.com/") else None,
+            "imagePullSecrets": [{"name": secret} for secret in setup.pull_secrets],
+            "restartPolicy": "Never",
+            # Frees the slot even if we are killed.
+            "activeDeadlineSeconds": setup.timeout + 30,
+            "terminationGracePeriodSeconds": 5,
+            "automountServiceAccountToken": False,
+            "enableServiceLinks": False,
+            "securityContext": {"runAsNonRoot": True, "runAsUser": 65534, "seccompProfile": {"type": "RuntimeDefault"}},
+        },
+    }
+
+
+def _remove_probes(cluster: Cluster, namespace: str, selector: str) -> None:
+    pods = f"/api/v1/namespaces/{namespace}/pods"
+    for _ in polls(REMOVAL_SECONDS):
+        left = cluster.list(pods, labelSelector=selector)
+        if not left:
+            return
+        for pod in left:
+            if not dig(pod, "metadata", "deletionTimestamp"):
+                cluster.delete(f"{pods}/{name_of(pod)}")
+
+
+def _is_running(pod: Object) -> bool:
+    return bool(dig(pod, "status", "phase") == "Running" and not dig(pod, "metadata", "deletionTimestamp"))
+
+
+def _published_nodes(cluster: Cluster, names: Sequence[str] | None) -> list[Object]:
+    for _ in polls(PUBLISH_SECONDS):
+        nodes = cluster.list("/api/v1/nodes")
+        strangers = sorted(set(names or ()) - set(map(name_of, nodes)))
+        if strangers:
+            raise GpuError(f"There is no node {listing(strangers)}. The nodes are {listing(map(name_of, nodes))}.")
+        nodes = _trials.nodes_to_test(nodes) if names is None else [n for n in nodes if name_of(n) in names]
+        if all(reported_offer(node).items() <= offered(node).items() for node in nodes if is_ready(node)):
+            break
+    return nodes
+
+
+@contextlib.contextmanager
+def _run(cluster: Cluster, setup: Setup) -> Iterator[str]:
+    def interrupt(number: int, _frame: object) -> None:
+        raise GpuError(f"Interrupted by {signal.Signals(number).name}.")
+
+    run, namespace = secrets.token_hex(3), f"/api/v1/namespaces/{setup.namespace}"
+    borrowed = cluster.get(namespace) is None
+    handlers = {number: signal.signal(number, interrupt) for number in _SIGNALS}
+    try:
+        if borrowed:
+            cluster.call("POST", "/api/v1/namespaces", {"metadata": {"name": setup.namespace}})
+            # No pod is admitted until a controller has made this account.
+            until(lambda: cluster.get(f"{namespace}/serviceaccounts/default"), 30)
+        for leftover in cluster.list(f"{namespace}/pods", labelSelector=PROBE_LABEL):
+            if not is_unfinished(leftover):
+                cluster.delete(f"{namespace}/pods/{name_of(leftover)}")
+        yield run
+    finally:
+        for number in _SIGNALS:
+            signal.signal(number, signal.SIG_IGN)
+        _remove_probes(cluster, setup.namespace, f"{PROBE_LABEL}={run}")
+        if borrowed:
+            cluster.delete(namespace)
+            until(lambda: not cluster.get(namespace), REMOVAL_SECONDS)
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+
+def _start(cluster: Cluster, setup: Setup, run: str, trials: Sequence[Trial]) -> None:
+    # NVIDIA's plugin, unless set up for CDI, gives a GPU only to pods of this class.
+    foreign = any(trial.resource.startswith("nvidia.com/") for trial in trials)
+    has_class = foreign and cluster.get(f"/apis/node.k8s.io/v1/runtimeclasses/{RUNTIME_CLASS}")
+    for position, trial in enumerate(trials):
+        for number in range(trial.wanted):
+            probe = Probe(f"gpu-probe-{run}-{position}-{number}")
+            trial.probes.append(probe)
+            pod = probe_pod(setup, run, probe.name, trial, RUNTIME_CLASS if has_class else None)
+            try:
+                cluster.call("POST", f"/api/v1/namespaces/{setup.namespace}/pods", pod)
+            except ApiError as error:
+                probe.failure = f"the API server says: {error.reason}"
+
+
+def _follow(cluster: Cluster, setup: Setup, run: str, trials: Sequence[Trial]) -> None:
+    path = f"/api/v1/namespaces/{setup.namespace}/pods"
+    for _ in polls(setup.timeout):
+        pods = {name_of(pod): pod for pod in cluster.list(path, labelSelector=f"{PROBE_LABEL}={run}")}
+        events = _trouble.warnings(cluster, setup.namespace)
+        for trial in filter(_is_open, trials):
+            taking_part = [probe for probe in trial.probes if not probe.is_out]
+            # Only a round computed after a fresh reading of all shows that they overlapped.
+            all_reported = all(probe.report for probe in taking_part)
+            for probe in taking_part:
+                pod = pods.get(probe.name)
+                note(probe, trial, pod, events, _last_line(cluster, path, probe, pod))
+                if all_reported and probe.report:
+                    probe.round_to_pass = probe.round_to_pass or probe.report["round"]
+                    probe.held = probe.report["round"] > probe.round_to_pass
+        if not any(map(_is_open, trials)):
+            return
+
+
+def _is_open(trial: Trial) -> bool:
+    return not any(p.failure for p in trial.probes) and any(not p.held and not p.is_out for p in trial.probes)
+
+
+def _last_line(cluster: Cluster, path: str, probe: Probe, pod: Object | None) -> Object:
+    if pod is None or dig(pod, "status", "phase") == "Pending":
+        return {}
+    try:
+        log = cluster.text("GET", f"{path}/{probe.name}/log", query={"tailLines": "1"})
+        return dict(json.loads(log))
+    except ApiError as error:
+        return {"unreadable": error.reason}
+    except (ValueError, TypeError):
+        return {}
+
+
+def note(probe: Probe, trial: Trial, pod: Object | None, events: Sequence[Object], line: Object) -> None:
+    """Brings what is known of a probe up to date."""
+    if pod is None or dig(pod, "metadata", "deletionTimestamp"):
+        probe.failure = "somebody deleted it"
+        return
+    trouble = line.get("error") or _trouble.of_pod(pod, events)
+    cordoned = dig(trial.node, "spec", "unschedulable") and _trouble.unschedulable(pod)
+    if trouble and (cordoned or any(sign in trouble for sign in ("Insufficient ", "Too many pods", NO_ROOM))):
+        probe.no_slot = trouble
+    elif trouble:
+        probe.failure = trouble
+    elif "round" in line:
+        probe.report = line
+    unreadable = f"; its log cannot be read: {line['unreadable']}" if "unreadable" in line else ""
+    probe.progress = _trouble.progress(pod, events) + unreadable

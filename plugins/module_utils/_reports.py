@@ -1,0 +1,66 @@
+"""The verdicts as a result, a table, JSON and JUnit."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+from ._findings import GpuError
+from ._table import table
+from ._trials import FAILED, SHARED, UNPROVEN, Verdict, worst
+
+NO_GPU_NODE = "no GPU node was found to test"
+_NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
+
+
+def summary(verdicts: Mapping[str, Verdict]) -> dict[str, Any]:
+    if not verdicts:
+        return {"verdict": UNPROVEN, "reason": NO_GPU_NODE, "nodes": {}}
+    problems = [f"node {name} ({v.verdict}): {v.reason}" for name, v in verdicts.items() if v.verdict != SHARED]
+    return {
+        "verdict": worst(list(verdicts.values())).verdict,
+        "reason": "\n".join(problems) or "pods shared a GPU on every node tested",
+        "nodes": {name: asdict(verdict) for name, verdict in verdicts.items()},
+    }
+
+
+def aborted(error: GpuError) -> dict[str, Any]:
+    return {"verdict": FAILED, "reason": str(error), "nodes": {}}
+
+
+def as_table(result: Mapping[str, Any]) -> list[str]:
+    rows = [[name, node["verdict"], node["reason"]] for name, node in result["nodes"].items()]
+    return table(["NODE", "VERDICT", "EVIDENCE"], rows or [["-", result["verdict"], result["reason"]]])
+
+
+def as_junit(result: Mapping[str, Any]) -> str:
+    cases = result["nodes"] or {"cluster": result}
+    failures = sum(case["verdict"] != SHARED for case in cases.values())
+    counts = {"tests": str(len(cases)), "failures": str(failures), "errors": "0"}
+    root = ElementTree.Element("testsuites", counts)
+    suite = ElementTree.SubElement(root, "testsuite", counts, name="fractional.gpu.verify")
+    for name, case in cases.items():
+        element = ElementTree.SubElement(suite, "testcase", classname="gpu-sharing", name=name)
+        reason = _NOT_IN_XML.sub("?", case["reason"])
+        if case["verdict"] != SHARED:
+            ElementTree.SubElement(element, "failure", type=case["verdict"], message=reason)
+        ElementTree.SubElement(element, "system-out").text = reason
+    ElementTree.indent(root)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, encoding="unicode")}\n'
+
+
+def write(result: Mapping[str, Any], json_file: str | None, junit_file: str | None) -> None:
+    for path, text in ((json_file, json.dumps(result, indent=2) + "\n"), (junit_file, as_junit(result))):
+        if path:
+            try:
+                Path(path).parent.mkdir(parents=True, exist_ok=True)
+                Path(path).write_text(text, encoding="utf-8")
+            except OSError as error:
+                raise GpuError(
+                    f"The report {path} cannot be written: {error.strerror}. Choose another path."
+                ) from error

@@ -1,0 +1,122 @@
+"""What a node will offer under a profile, or why the profile is impossible on its cards."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Optional
+
+from . import _mig, _slices
+from ._findings import ERROR, WARNING, Finding, suggest
+from ._observe import NodeView
+from ._profiles import Profile
+from ._slices import Card, Cut
+
+# A count is None while it is not known.
+Resources = dict[str, Optional[int]]
+
+WHOLE_GPU = "nvidia.com/gpu"
+
+
+def planned(profile: Profile, view: NodeView) -> tuple[Resources, list[Finding]]:
+    where = f"profile {profile['name']} on node {view.name}"
+    if profile["strategy"] == "gpushare":
+        return _gpushare(profile, view, where)
+    return _nvidia(profile, view, where)
+
+
+def cuts(profile: Profile, cards: Sequence[Card]) -> dict[Card, Cut]:
+    terms = {card: _slices.sale_for(profile, card) for card in cards}
+    return {card: _slices.cut(card, sale) for card, sale in terms.items() if not _slices.obstacle(card, sale)}
+
+
+def totals(card_cuts: dict[Card, Cut]) -> dict[str, int]:
+    total: Counter[str] = Counter()
+    for cut in card_cuts.values():
+        total[cut.resource] += cut.slices
+    return dict(total)
+
+
+def _gpushare(profile: Profile, view: NodeView, where: str) -> tuple[Resources, list[Finding]]:
+    if not view.cards:
+        return {profile["resource"]: None}, []
+    card_cuts = cuts(profile, view.cards)
+    findings = []
+    for card in view.cards:
+        if card not in card_cuts and not (view.from_labels and card.memory_total_mib is None and not card.mig_enabled):
+            obstacle = _slices.obstacle(card, _slices.sale_for(profile, card))
+            severity, code = (WARNING, "card-left-out") if card_cuts else (ERROR, "profile-impossible")
+            message = f"GPU {card.index} ({card.name or 'unknown'}) cannot be shared: {obstacle}."
+            findings.append(Finding(severity, code, where, message, "Mend the card, or change the profile."))
+    findings += [_too_long(profile, card_cuts, resource, where) for resource in _slices.oversized(card_cuts.values())]
+
+    resources: Resources = dict(totals(card_cuts))
+    if view.from_labels:
+        by_uuid = any("uuid" in entry["match"] for entry in profile.get("gpus", []))
+        for card in view.cards:
+            sale = _slices.sale_for(profile, card)
+            if sale.unit_mib or by_uuid or card not in card_cuts:
+                resources[sale.resource] = None
+    return resources, findings
+
+
+def _too_long(profile: Profile, card_cuts: dict[Card, Cut], resource: str, where: str) -> Finding:
+    cards = [card for card, cut in card_cuts.items() if cut.resource == resource]
+    asked = _slices.sale_for(profile, cards[0])
+
+    def fits(sale: _slices.Sale) -> bool:
+        return not _slices.oversized(_slices.cut(card, sale) for card in cards)
+
+    if asked.unit_mib:
+        unit = next(asked.unit_mib << n for n in range(64) if fits(asked._replace(unit_mib=asked.unit_mib << n)))
+        fix = f"The finest unit that fits is {_slices.format_mib(unit)}."
+    else:
+        most = min(card.usable_mib for card in cards)
+        shares = next(n for n in range(most, 0, -1) if fits(asked._replace(shares=n)))
+        fix = f"The finest that fits is shares: {shares}."
+    slices = sum(card_cuts[card].slices for card in cards)
+    message = f"{slices} slices of {resource} would pass kubelet's 4 MiB limit on a device list."
+    return Finding(ERROR, "unit-too-fine", where, message, fix)
+
+
+def _nvidia(profile: Profile, view: NodeView, where: str) -> tuple[Resources, list[Finding]]:
+    replicas = profile.get("replicas", 1)
+    resource = WHOLE_GPU + (".shared" if profile.get("rename") and replicas > 1 else "")
+    if not view.cards:
+        return {resource: None}, []
+
+    cards = [card for card in view.cards if not card.error]
+    problems = [problem for problem in (_impossible(profile, card) for card in cards) if problem]
+    findings = [Finding(ERROR, "profile-impossible", where, *problem) for problem in dict.fromkeys(problems)]
+    devices = [_devices(profile, card) for card in cards]
+    return {resource: sum(filter(None, devices)) * replicas if all(devices) else None}, findings
+
+
+def _devices(profile: Profile, card: Card) -> int | None:
+    if profile["strategy"] != "mig" or profile["layout"] == "all-disabled":
+        return 1
+    return _mig.instances_per_card(card.name or "").get(profile["layout"].removeprefix("all-"))
+
+
+def _impossible(profile: Profile, card: Card) -> tuple[str, str] | None:
+    if profile["strategy"] == "mps":
+        # NVIDIA's daemon draws the line at 7.5, so a V100 has the lower limit.
+        old = card.compute_capability and tuple(map(int, card.compute_capability.split("."))) < (7, 5)
+        most = 16 if old else 48
+        if card.mig_enabled:
+            return (
+                f"MPS does not run on {card.name} while MIG is on.",
+                "Use strategy mig with replicas, or turn MIG off.",
+            )
+        if profile["replicas"] > most:
+            return f"replicas is {profile['replicas']}, and MPS serves {most} clients on {card.name}.", (
+                f"Set replicas to {most} or fewer, or use time-slicing."
+            )
+    if profile["strategy"] == "mig":
+        if card.mig_capable is False or _mig.lacks_mig(card.name or ""):
+            return f"{card.name} has no MIG.", "Narrow the profile's match, or use time-slicing, mps or gpushare."
+        layouts = [f"all-{name}" for name in _mig.instances_per_card(card.name or "")]
+        known = [*layouts, "all-balanced", "all-disabled"]
+        if layouts and profile["layout"].removesuffix(".me") not in known:
+            return f"{card.name} has no layout {profile['layout']}.", suggest(profile["layout"], known)
+    return None

@@ -1,0 +1,158 @@
+"""Which probes a node needs, and what their reports prove. Pure."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ._cluster import Object
+from ._names import PROFILE_LABEL
+from ._objects import (
+    condition,
+    count,
+    dig,
+    full_name,
+    is_ready,
+    labels_of,
+    name_of,
+    offered,
+    report_of,
+    reported_problems,
+    requested,
+)
+from ._observe import view_of
+
+PROBE_LABEL = "fractional.gpu/probe"
+SHARED, UNPROVEN, FAILED = "shared", "unproven", "failed"
+# A probe books what a CUDA context may take, so that it never squeezes a workload.
+CONTEXT_MIB = 512
+# An idle card shows a few MiB in use; a CUDA context takes far more.
+LEAST_CONTEXT_MIB = 50
+_MOST_CARDS = 8
+
+
+@dataclass
+class Probe:
+    name: str
+    # The last line that it printed.
+    report: Object | None = None
+    # Its round when the last of its fellows had reported, and whether it has computed another since.
+    round_to_pass: int | None = None
+    held: bool = False
+    no_slot: str | None = None
+    failure: str | None = None
+    progress: str = "it was not created"
+
+    @property
+    def is_out(self) -> bool:
+        return bool(self.no_slot or self.failure)
+
+
+@dataclass
+class Trial:
+    """One resource of one node."""
+
+    node: Object
+    resource: str
+    amount: int
+    wanted: int
+    # The unfinished pods that hold the resource there.
+    holders: Sequence[Object]
+    probes: list[Probe] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    verdict: str
+    reason: str
+    evidence: list[dict[str, Any]] = field(default_factory=list)
+
+
+def nodes_to_test(nodes: Sequence[Object]) -> list[Object]:
+    """Those with a profile; on a cluster that we did not set up, all that show a GPU."""
+    return [n for n in nodes if PROFILE_LABEL in labels_of(n)] or [n for n in nodes if view_of(n).has_gpu]
+
+
+def design(node: Object, pods: Sequence[Object]) -> list[Trial] | Verdict:
+    """The trials to run, or the verdict if no pod is needed for it."""
+    if not is_ready(node):
+        return Verdict(FAILED, f"the node is not Ready: {condition(node, 'Ready').get('message', 'kubelet is silent')}")
+    resources = offered(node)
+    if not resources:
+        why = "; ".join(reported_problems(node)) or "no device plugin is registered with its kubelet"
+        return Verdict(FAILED, f"sharing is off: the node offers no GPU resource, because {why}")
+
+    trials = []
+    for resource, allocatable in resources.items():
+        cards = [card for card in report_of(node)["cards"] if card["resource"] == resource and card["slices"]]
+        label = resource.removesuffix(".shared") + ".count"
+        number = len(cards) or count(labels_of(node).get(label))
+        if allocatable > max(number, 1):
+            # Never more than half a card, or two probes could not meet.
+            amount = max((min(-(-CONTEXT_MIB // c["slice_mib"]), c["slices"] // 2) for c in cards), default=1) or 1
+            holders = [p for p in pods if dig(p, "spec", "nodeName") == name_of(node) and requested(p, resource)]
+            free = max(allocatable - sum(requested(pod, resource) for pod in holders), 0)
+            # With one probe more than there are cards, two must meet, however the plugin spreads them.
+            trials.append(Trial(node, resource, amount, min(free // amount, (number or _MOST_CARDS) + 1), holders))
+    slots = ", ".join(f"{number} {resource}" for resource, number in resources.items())
+    return trials or Verdict(FAILED, f"sharing is off: the node offers {slots}, which is one pod for each GPU")
+
+
+def judge(trial: Trial, running: Sequence[Object]) -> Verdict:
+    """`running` are the pods that were Running both before and after the probes held their contexts."""
+    for probe in trial.probes:
+        if probe.failure:
+            return Verdict(FAILED, f"probe {probe.name}: {probe.failure}")
+        if probe.report and probe.report["visible_gpus"] != 1:
+            return Verdict(FAILED, f"probe {probe.name} sees {probe.report['visible_gpus']} GPUs instead of its own")
+    unfinished = [probe for probe in trial.probes if not probe.held and not probe.is_out]
+    if unfinished:
+        slowest = min(unfinished, key=lambda probe: probe.report is not None)
+        return Verdict(FAILED, f"no answer in time (gpu_sharing_timeout): {slowest.progress}")
+
+    by_gpu: dict[str, list[Probe]] = {}
+    for probe in trial.probes:
+        if probe.held and probe.report:
+            by_gpu.setdefault(probe.report["uuid"], []).append(probe)
+    evidence = [_evidence(trial, uuid, probes, running) for uuid, probes in by_gpu.items()]
+    best = max(evidence, key=lambda entry: len(entry["probes"]) + len(entry["workloads"]), default=None)
+    if best and len(best["probes"]) + len(best["workloads"]) > 1:
+        pods = [f"{len(best['probes'])} probe{'s' if len(best['probes']) > 1 else ''}", *best["workloads"][:3]]
+        return Verdict(SHARED, f"{' and '.join(pods)} ran together on {best['gpu']}", evidence)
+
+    refused = next((probe.no_slot for probe in trial.probes if probe.no_slot), None)
+    if not refused and not trial.holders:
+        return Verdict(FAILED, f"sharing is off: each of {len(by_gpu)} probes got a GPU of its own", evidence)
+    if not by_gpu:
+        why = refused or f"{len(trial.holders)} pods hold the node's {trial.resource}"
+        return Verdict(UNPROVEN, f"no free slot for a probe: {why}")
+    why = refused or "no running workload was seen to use that GPU"
+    return Verdict(UNPROVEN, f"a probe ran, but there is no free slot beside it: {why}", evidence)
+
+
+def _evidence(trial: Trial, uuid: str, probes: Sequence[Probe], running: Sequence[Object]) -> dict[str, Any]:
+    others_mib = min((probe.report or {})["used_by_others_mib"] or 0 for probe in probes)
+    reported = next((card for card in report_of(trial.node)["cards"] if card["uuid"] == uuid), None)
+    only_card = labels_of(trial.node).get("nvidia.com/gpu.count") == "1"
+    neighbours = [
+        full_name(pod)
+        for pod in running
+        if requested(pod, trial.resource)
+        and dig(pod, "spec", "nodeName") == name_of(trial.node)
+        and PROBE_LABEL not in labels_of(pod)
+        and (pod["metadata"]["uid"] in reported["holders"] if reported else only_card)
+    ]
+    return {
+        "gpu": uuid,
+        "resource": trial.resource,
+        "probes": [probe.name for probe in probes],
+        # A workload that holds a slot but no memory has no context, and proves nothing.
+        "workloads": neighbours if len(probes) == 1 and others_mib >= LEAST_CONTEXT_MIB else [],
+        "used_by_others_mib": others_mib,
+    }
+
+
+def worst(verdicts: Sequence[Verdict]) -> Verdict:
+    lead = min(verdicts, key=lambda entry: (FAILED, UNPROVEN, SHARED).index(entry.verdict))
+    return Verdict(lead.verdict, lead.reason, [item for entry in verdicts for item in entry.evidence])

@@ -1,0 +1,36 @@
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: _host_image
+short_description: Import an image into a host's containerd, or remove those that were imported
+description: Private to this collection's roles; it may change in any release.
+author: The fractional.gpu authors
+options:
+  add: {description: The name of the image to import., type: str}
+  archive: {description: The archive on the host that holds it., type: path}
+  remove: {description: The images to remove., type: list, elements: str, default: []}
+"""
+
+from typing import Any
+
+from ..module_utils import _images, _module
+
+ARGUMENTS = {
+    "add": {"type": "str"},
+    "archive": {"type": "path"},
+    "remove": {"type": "list", "elements": "str", "default": []},
+}
+
+
+def work(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+    if not check_mode:
+        containerd = _images.require_containerd()
+        if params["add"]:
+            _images.add(containerd, params["add"], params["archive"])
+        _images.remove(containerd, params["remove"])
+    before, after = ("".join(f"{name}\n" for name in names if name) for names in (params["remove"], [params["add"]]))
+    return {"changed": bool(before or after), "diff": {"before": before, "after": after}}
+
+
+if __name__ == "__main__":
+    _module.run(ARGUMENTS, work)

@@ -1,0 +1,33 @@
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: _mark
+short_description: Set or restore labels on nodes and on the namespace, with their undo record
+description: Private to this collection's roles; it may change in any release.
+author: The fractional.gpu authors
+extends_documentation_fragment: fractional.gpu._cluster
+options:
+  marks: {description: The objects and the labels wanted on them., type: list, elements: dict, required: true}
+"""
+
+from typing import Any
+
+from ..module_utils import _marks, _module
+from ..module_utils._cluster import CONNECTION_OPTIONS, Cluster
+
+ARGUMENTS = {**CONNECTION_OPTIONS, "marks": {"type": "list", "elements": "dict", "required": True}}
+
+
+def work(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+    cluster = Cluster(params["kubeconfig"], params["context"])
+    diffs = []
+    for mark in params["marks"]:
+        change = _marks.apply(cluster, mark, dry_run=check_mode)
+        if change:
+            header = f"labels of {mark['kind']} {mark['name']}"
+            diffs.append({"before_header": header, "before": change[0], "after_header": header, "after": change[1]})
+    return {"changed": bool(diffs), "diff": diffs}
+
+
+if __name__ == "__main__":
+    _module.run(ARGUMENTS, work)

@@ -1,0 +1,36 @@
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: _prepare
+short_description: Observe, plan and check, and return the steps to carry out
+description: Private to this collection's roles; it may change in any release.
+author: The fractional.gpu authors
+options:
+  verb: {description: The playbook that asks., type: str, choices: [plan, install, uninstall], required: true}
+  settings: {description: The gpu_sharing variables without their prefix., type: dict, required: true}
+  controller: {description: What the _controller lookup found., type: dict, required: true}
+"""
+
+from typing import Any
+
+from ..module_utils import _module
+from ..module_utils._observe import Host
+from ..module_utils._prepare import prepare
+from ..module_utils._steps import Request
+
+ARGUMENTS = {
+    "verb": {"type": "str", "choices": ["plan", "install", "uninstall"], "required": True},
+    "settings": {"type": "dict", "required": True},
+    "controller": {"type": "dict", "required": True},
+}
+
+
+def work(params: dict[str, Any], _check_mode: bool) -> dict[str, Any]:
+    controller = params["controller"]
+    request = Request(params["settings"], **controller["request"])
+    hosts = [Host(**host) for host in controller["hosts"]]
+    return {**prepare(params["verb"], request, hosts, controller["charts"]), "image": request.image}
+
+
+if __name__ == "__main__":
+    _module.run(ARGUMENTS, work)

@@ -1,0 +1,39 @@
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: _settle
+short_description: Wait until the nodes offer what was planned, evicting the pods that were agreed
+description: Private to this collection's roles; it may change in any release.
+author: The fractional.gpu authors
+extends_documentation_fragment: fractional.gpu._cluster
+options:
+  namespace: {description: The agent's namespace., type: str, required: true}
+  goals: {description: What each node must come to., type: dict, required: true}
+  timeout: {description: Seconds to wait., type: int, required: true}
+"""
+
+from typing import Any
+
+from ..module_utils import _module
+from ..module_utils._cluster import CONNECTION_OPTIONS, Cluster
+from ..module_utils._settle import settle
+
+ARGUMENTS = {
+    **CONNECTION_OPTIONS,
+    "namespace": {"type": "str", "required": True},
+    "goals": {"type": "dict", "required": True},
+    "timeout": {"type": "int", "required": True},
+}
+
+
+def work(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+    if check_mode:
+        evicted = [f"{pod['namespace']}/{pod['name']}" for goal in params["goals"].values() for pod in goal["evict"]]
+    else:
+        cluster = Cluster(params["kubeconfig"], params["context"])
+        evicted = settle(cluster, params["namespace"], params["goals"], params["timeout"])
+    return {"changed": bool(evicted), "evicted": evicted}
+
+
+if __name__ == "__main__":
+    _module.run(ARGUMENTS, work)

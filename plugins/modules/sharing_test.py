@@ -1,0 +1,132 @@
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: sharing_test
+short_description: Prove with real pods that GPUs are shared
+version_added: 0.1.0
+description:
+  - Starts probe pods that each compute on the GPU, check the answer, and hold their CUDA context until all have
+    reported. A node is V(shared) when two of them did so on one GPU UUID.
+  - Where only one slot is free, a running workload that uses the same GPU counts as the other pod.
+  - No free slot, or no GPU node, is V(unproven). All else is V(failed), with the scheduler's or kubelet's reason.
+  - The pods are always removed. In check mode none is started, and the task is skipped.
+author: The fractional.gpu authors
+extends_documentation_fragment: fractional.gpu._cluster
+options:
+  workload:
+    description: What the pods run.
+    type: str
+    choices: [probe]
+    default: probe
+  nodes:
+    description: The nodes to test. The default is those with a profile or, if none has one, all that show a GPU.
+    type: list
+    elements: str
+  namespace:
+    description: Where the pods run. If it does not exist, it is created for the test and removed again.
+    type: str
+    default: gpu-sharing
+  registry:
+    description: A mirror to take the stock Python image from.
+    type: str
+  image_pull_secrets:
+    description: Secrets in O(namespace) for that mirror.
+    type: list
+    elements: str
+    default: []
+  timeout:
+    description: Seconds to wait for the probes, the pull of their image included.
+    type: int
+    default: 300
+  json_file:
+    description: Write RV(verdict), RV(reason) and RV(nodes) to this file as JSON.
+    type: path
+  junit_file:
+    description: Write a JUnit report with one case for each node to this file.
+    type: path
+  fail_on:
+    description: The verdicts that fail the task.
+    type: list
+    elements: str
+    choices: [failed, unproven]
+    default: [failed, unproven]
+"""
+
+EXAMPLES = r"""
+- name: Prove that the GPUs are shared
+  fractional.gpu.sharing_test:
+    junit_file: /tmp/gpu-sharing.xml
+"""
+
+RETURN = r"""
+verdict:
+  description: The worst of the nodes' verdicts.
+  type: str
+  choices: [shared, unproven, failed]
+  returned: unless in check mode
+reason: {description: Why., type: str, returned: unless in check mode}
+nodes:
+  description: Each tested node by name.
+  type: dict
+  returned: unless in check mode
+  contains:
+    verdict: {description: The node's verdict., type: str, choices: [shared, unproven, failed]}
+    reason: {description: Why., type: str}
+    evidence:
+      description: One entry for each GPU that a probe computed on.
+      type: list
+      elements: dict
+      contains:
+        gpu: {description: The GPU's UUID., type: str}
+        resource: {description: What the probes asked for., type: str}
+        probes: {description: The probes that held a context on it at once., type: list, elements: str}
+        workloads: {description: The running pods that count as a lone probe's company., type: list, elements: str}
+        used_by_others_mib: {description: Memory in use on it before the first probe's context., type: int}
+table: {description: The verdicts as lines of text for people., type: list, elements: str, returned: with a verdict}
+"""
+
+from typing import Any
+
+from ..module_utils import _module, _proof, _reports
+from ..module_utils._cluster import CONNECTION_OPTIONS, Cluster
+from ..module_utils._findings import GpuError
+from ..module_utils._names import PYTHON_IMAGE, mirrored
+
+_BAD = ["failed", "unproven"]
+ARGUMENTS = {
+    **CONNECTION_OPTIONS,
+    "workload": {"type": "str", "choices": ["probe"], "default": "probe"},
+    "nodes": {"type": "list", "elements": "str"},
+    "namespace": {"type": "str", "default": "gpu-sharing"},
+    "registry": {"type": "str"},
+    "image_pull_secrets": {"type": "list", "elements": "str", "default": []},
+    "timeout": {"type": "int", "default": 300},
+    "json_file": {"type": "path"},
+    "junit_file": {"type": "path"},
+    "fail_on": {"type": "list", "elements": "str", "choices": _BAD, "default": _BAD},
+}
+
+
+def work(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+    if check_mode:
+        return {"skipped": True, "msg": "Check mode starts no pods."}
+    image = mirrored(PYTHON_IMAGE, params["registry"])
+    setup = _proof.Setup(params["namespace"], image, params["image_pull_secrets"], params["timeout"])
+    try:
+        result = _reports.summary(
+            _proof.prove(Cluster(params["kubeconfig"], params["context"]), setup, params["nodes"])
+        )
+    except GpuError as error:
+        # A pipeline must not find an earlier run's report in place of this failure.
+        _reports.write(_reports.aborted(error), params["json_file"], params["junit_file"])
+        raise GpuError(str(error), **_reports.aborted(error)) from None
+
+    _reports.write(result, params["json_file"], params["junit_file"])
+    result["table"] = _reports.as_table(result)
+    if result["verdict"] in params["fail_on"]:
+        raise GpuError(result["reason"], **result)
+    return result
+
+
+if __name__ == "__main__":
+    _module.run(ARGUMENTS, work)

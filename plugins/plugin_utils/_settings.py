@@ -1,0 +1,99 @@
+"""The `gpu_sharing_*` variables. The common role's argument spec is their one definition."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
+
+from ..module_utils._findings import ERROR, Finding, GpuError, nearest, show, stop_on_errors, suggest
+
+ROOT = Path(__file__).parents[2]
+PREFIX = "gpu_sharing_"
+HOST_VARIABLES = ("gpu_sharing_node_name",)
+_FORMS = {
+    "namespace": (r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", "gpu-sharing"),
+    "registry": (r"[A-Za-z0-9][A-Za-z0-9.-]*(:\d+)?(/[a-z0-9._-]+)*/?", "mirror.example.com, with no scheme"),
+    "image": (r"[A-Za-z0-9][A-Za-z0-9._:@-]*(/[A-Za-z0-9._:@-]+)*", "registry.example.com/team/gpushare:0.1.0"),
+    "timeout": (r"[1-9]\d{0,4}", "300"),
+}
+
+
+@functools.cache
+def specification() -> dict[str, Any]:
+    specs = yaml.safe_load((ROOT / "roles/common/meta/argument_specs.yml").read_text())
+    return dict(specs["argument_specs"]["main"]["options"])
+
+
+def read(variables: Mapping[str, Any], template: Callable[[Any], Any]) -> dict[str, Any]:
+    """The cluster's settings without their prefix: checked, with defaults, and with absolute paths."""
+    settings, findings = {}, []
+    for name, option in specification().items():
+        if name in HOST_VARIABLES:
+            continue
+        value = template(variables[name]) if name in variables else None
+        try:
+            settings[name.removeprefix(PREFIX)] = _checked(name, option, value)
+        except GpuError as error:
+            findings.append(Finding(ERROR, "variable-invalid", name, str(error), error.result["fix"]))
+    stop_on_errors(findings)
+    if settings["image"] and settings["image_push"]:
+        message = "it names a ready image, and gpu_sharing_image_push asks to build one."
+        stop_on_errors([Finding(ERROR, "variable-invalid", "gpu_sharing_image", message, "Keep one of them.")])
+
+    # Modules run in the playbook's folder, which is not where the user is.
+    kubeconfig = settings["kubeconfig"] or os.environ.get("KUBECONFIG", "")
+    settings["kubeconfig"] = os.pathsep.join(_absolute(path) for path in kubeconfig.split(os.pathsep) if path) or None
+    settings["files"] = [_absolute(path) for path in settings["files"]]
+    for report in ("verify_json", "verify_junit"):
+        settings[report] = settings[report] and _absolute(settings[report])
+    return settings
+
+
+def _absolute(path: str) -> str:
+    return str(Path(path).expanduser().absolute())
+
+
+def _checked(name: str, option: Mapping[str, Any], value: Any) -> Any:
+    if value in (None, ""):
+        return option.get("default")
+    if name == "gpu_sharing_profiles":
+        return value  # Their own parser says more.
+    kind = option["type"]
+    wanted = f"Write {'a list' if kind == 'list' else 'a mapping' if kind == 'dict' else f'one {kind} value'}."
+    result = ArgumentSpecValidator({name: {k: v for k, v in option.items() if k in ("type", "elements")}}).validate(
+        {name: value}
+    )
+    if result.error_messages or (kind in ("str", "path") and isinstance(value, (list, dict, bool))):
+        raise GpuError(f"it cannot be {show(value)}.", fix=wanted)
+    value = result.validated_parameters[name]
+
+    for entry in value if "choices" in option else []:
+        if entry not in option["choices"]:
+            raise GpuError(f"it cannot hold {show(entry)}.", fix=suggest(entry, option["choices"]))
+    pattern, example = _FORMS.get(name.removeprefix(PREFIX), (None, None))
+    if pattern and not re.fullmatch(pattern, str(value)):
+        raise GpuError(f"it cannot be {show(value)}.", fix=f"Write it like {example}.")
+    return value
+
+
+def misspelt(names: Iterable[str]) -> dict[str, str]:
+    """Each name that is meant for us but is none of ours, with what to do."""
+    known = specification()
+    suffixes = {name.removeprefix(PREFIX): name for name in known}
+    found = {}
+    for name in names:
+        if name.startswith(PREFIX) and name not in known:
+            close = nearest(name.removeprefix(PREFIX), suffixes)
+            found[name] = f"Did you mean {suffixes[close]}?" if close else f"Ours are {', '.join(known)}."
+        elif name not in known and name.lower().startswith("gpu"):
+            # A slip in the prefix. The whole name must be close, as other roles have gpu_ variables too.
+            close = nearest(name, known, cutoff=0.87)
+            found.update({name: f"Did you mean {close}?"} if close else {})
+    return found

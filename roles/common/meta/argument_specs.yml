@@ -1,0 +1,68 @@
+---
+argument_specs:
+  main:
+    short_description: Check the inventory, observe the hosts and make the plan
+    description: Private to the collection. Its options are all of the collection's variables.
+    options:
+      gpu_sharing_profiles:
+        description: How GPUs are shared. A node takes the first profile that matches. Required by plan and install.
+        type: list
+        elements: dict
+      gpu_sharing_kubeconfig:
+        description: The cluster's kubeconfig. The default is KUBECONFIG, then ~/.kube/config.
+        type: path
+      gpu_sharing_context:
+        description: The context in the kubeconfig. The default is its current one.
+        type: str
+      gpu_sharing_namespace:
+        description: The namespace of our pods.
+        type: str
+        default: gpu-sharing
+      gpu_sharing_allow:
+        description: >-
+          Consent to disruption. Without evict, a run that would take slices from running pods stops first. No step of
+          this release reboots or takes over.
+        type: list
+        elements: str
+        choices: [evict, reboot, takeover]
+        default: []
+      gpu_sharing_registry:
+        description: >-
+          A mirror for every image, such as mirror.example.com. It replaces the host in an image's name and keeps the
+          path.
+        type: str
+      gpu_sharing_image:
+        description: A ready gpushare image. Then none is built.
+        type: str
+      gpu_sharing_image_push:
+        description: >-
+          A repository, such as registry.example.com/team/gpushare, to push the built image to instead of importing it
+          on the hosts.
+        type: str
+      gpu_sharing_image_pull_secrets:
+        description: Secrets in the namespace with which our pods pull their images.
+        type: list
+        elements: str
+        default: []
+      gpu_sharing_gpushare_values:
+        description: Values for the gpushare chart, merged over ours.
+        type: dict
+        default: {}
+      gpu_sharing_timeout:
+        description: The seconds that one wait may last.
+        type: int
+        default: 300
+      gpu_sharing_verify_json:
+        description: Write the proof's verdicts to this file as JSON.
+        type: path
+      gpu_sharing_verify_junit:
+        description: Write the proof's verdicts to this file as JUnit XML.
+        type: path
+      gpu_sharing_files:
+        description: Saved Node objects, or folders of them, for plan to use instead of the cluster.
+        type: list
+        elements: path
+        default: []
+      gpu_sharing_node_name:
+        description: Set for a host. The name of its Node, where the machine ID does not tell.
+        type: str

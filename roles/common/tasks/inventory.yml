@@ -1,0 +1,6 @@
+---
+- name: Check the variables and the limit # noqa: run-once[task]
+  fractional.gpu._check_inventory:
+    needs_profiles: "{{ __common_verb in ['plan', 'install'] }}"
+  register: __common_inventory
+  run_once: true

@@ -1,0 +1,18 @@
+---
+- name: Read the cluster and make the plan
+  fractional.gpu._prepare:
+    verb: "{{ __common_verb }}"
+    settings: "{{ __common_settings }}"
+    controller: "{{ lookup('fractional.gpu._controller') }}"
+  register: __common_plan
+  # Where there is a plan, it is shown before its errors end the run.
+  failed_when: __common_plan.table is not defined
+
+- name: Show the plan
+  ansible.builtin.debug:
+    msg: "{{ __common_plan.table }}"
+
+- name: Stop on the plan's errors
+  ansible.builtin.fail:
+    msg: "{{ __common_plan.msg }}"
+  when: __common_plan.findings | selectattr('severity', 'eq', 'error') | length > 0

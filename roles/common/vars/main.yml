@@ -1,0 +1,2 @@
+---
+__common_settings: "{{ lookup('fractional.gpu._settings') }}"

@@ -1,0 +1,26 @@
+---
+- name: Remove the RuntimeClass and the quota
+  ansible.builtin.import_role:
+    name: fractional.gpu.common
+    tasks_from: release
+  vars:
+    __common_release: gpu-sharing
+
+- name: Restore the nodes and the namespace
+  ansible.builtin.import_tasks: tidy.yml
+
+- name: Remove the namespace and wait until it has gone
+  fractional.gpu._remove_namespace:
+    kubeconfig: "{{ __profiles_settings.kubeconfig }}"
+    context: "{{ __profiles_plan.context }}"
+    namespace: "{{ __profiles_settings.namespace }}"
+    timeout: "{{ __profiles_settings.timeout }}"
+  register: __profiles_namespace
+  when: __profiles_plan.steps.remove_namespace
+
+- name: Say why the namespace stays
+  ansible.builtin.debug:
+    msg: >-
+      The namespace {{ __profiles_settings.namespace }} stays, without our labels,
+      because it holds {{ __profiles_namespace.kept_for | join(', ') }}.
+  when: __profiles_namespace.kept_for | default([]) | length > 0

@@ -1,0 +1,3 @@
+---
+__profiles_settings: "{{ lookup('fractional.gpu._settings') }}"
+__profiles_plan: "{{ hostvars.localhost.__common_plan }}"

@@ -1,0 +1,36 @@
+---
+argument_specs:
+  main:
+    short_description: Prove with real pods that GPUs are shared
+    description: Runs on the controller and needs only a kubeconfig.
+    options:
+      gpu_sharing_kubeconfig:
+        description: The cluster's kubeconfig. The default is KUBECONFIG, then ~/.kube/config.
+        type: path
+      gpu_sharing_context:
+        description: The context in the kubeconfig. The default is its current one.
+        type: str
+      gpu_sharing_namespace:
+        description: The namespace of our pods.
+        type: str
+        default: gpu-sharing
+      gpu_sharing_registry:
+        description: >-
+          A mirror for every image, such as mirror.example.com. It replaces the host in an image's name and keeps the
+          path.
+        type: str
+      gpu_sharing_image_pull_secrets:
+        description: Secrets in the namespace with which our pods pull their images.
+        type: list
+        elements: str
+        default: []
+      gpu_sharing_timeout:
+        description: The seconds that one wait may last.
+        type: int
+        default: 300
+      gpu_sharing_verify_json:
+        description: Write the proof's verdicts to this file as JSON.
+        type: path
+      gpu_sharing_verify_junit:
+        description: Write the proof's verdicts to this file as JUnit XML.
+        type: path
