@@ -1,19 +1,51 @@
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
+UV := "$(BIN)/uv" pip install --quiet --system-certs
 
-.PHONY: env
+.PHONY: help env demo check test lab-preflight
+.NOTPARALLEL:
+
+help:
+	@echo "make demo   start the lab and share its simulated GPUs (Linux, root)"
+	@echo "make test   everything, on the lab (Linux, root)"
+	@echo "make check  linters and the tests that need no lab"
+	@echo "make env    Python, Ansible, Helm, kubectl, crane and gpushare in .venv"
+
 env: .venv/.ready
+
+demo: lab-preflight env
+	@dev/demo
+
+check: env
+	ruff check .
+	ruff format --check --quiet .
+	mypy
+	ansible-lint --offline --quiet
+	helm lint --quiet --strict charts/gpu-sharing
+	helm lint --quiet --strict charts/gpushare --set image=example.com/gpushare:1
+	pytest --quiet --numprocesses=2 tests/unit tests/simgpu
+
+test: lab-preflight check .venv/oldest/.ready
+	@dev/lab-tests
+
+lab-preflight:
+	@lab/ctl preflight
 
 .venv/.tools: dev/tools.txt
 	@dev/conda "$(CURDIR)/.venv" $$(cat dev/tools.txt)
 	@touch $@
 
-# The link makes the checkout an installed collection for this environment's Ansible.
+# The first link makes the checkout an installed collection for this Ansible; the second names it for mypy.
 .venv/.ready: .venv/.tools dev/requirements.txt pyproject.toml
 	@echo "Installing Ansible and the test tools into .venv"
-	@"$(BIN)/uv" pip install --quiet --system-certs --python "$(BIN)/python" -r dev/requirements.txt -e .
+	@$(UV) --python "$(BIN)/python" -r dev/requirements.txt -e .
 	@site=$$("$(BIN)/python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))') && \
 	  mkdir -p "$$site/ansible_collections/fractional" .venv/mypy && \
-	  ln -sfn "$(CURDIR)" .venv/mypy/collection && \
 	  ln -sfn "$(CURDIR)" "$$site/ansible_collections/fractional/gpu"
+	@ln -sfn "$(CURDIR)" .venv/mypy/collection
+	@touch $@
+
+# The oldest controller and the oldest host Python that the README promises.
+.venv/oldest/.ready: .venv/.tools dev/oldest
+	@dev/oldest "$(CURDIR)/.venv/oldest"
 	@touch $@

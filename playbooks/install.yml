@@ -1,9 +1,10 @@
 ---
 # Shares the GPUs as the profiles say, and proves it. --skip-tags verify leaves the proof out.
 - name: Check the inventory
-  hosts: all:localhost
+  hosts: localhost:all
   gather_facts: false
   tags: [always]
+  vars_files: [vars/controller.yml]
   vars:
     __common_verb: install
   tasks:

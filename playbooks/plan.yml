@@ -1,9 +1,10 @@
 ---
 # Shows what install would do, and changes nothing.
 - name: Check the inventory
-  hosts: all:localhost
+  hosts: localhost:all
   gather_facts: false
   tags: [always]
+  vars_files: [vars/controller.yml]
   vars:
     __common_verb: plan
   tasks:

@@ -1,9 +1,10 @@
 ---
 # Restores what install changed, and removes only what it added.
 - name: Check the inventory
-  hosts: all:localhost
+  hosts: localhost:all
   gather_facts: false
   tags: [always]
+  vars_files: [vars/controller.yml]
   vars:
     __common_verb: uninstall
   tasks:

@@ -1,9 +1,10 @@
 ---
 # Proves with real pods that the GPUs are shared. It needs only a kubeconfig.
 - name: Check the inventory
-  hosts: all:localhost
+  hosts: localhost:all
   gather_facts: false
   tags: [always]
+  vars_files: [vars/controller.yml]
   vars:
     __common_verb: verify
   tasks:

@@ -18,10 +18,7 @@ class ActionModule(ActionBase):
         findings += _inventory.check_limit(task_vars.get("ansible_limit"), task_vars["ansible_play_hosts_all"])
         try:
             stop_on_errors(findings)
-            # The controller's own values last: this task runs for whichever host comes first.
-            own = task_vars["hostvars"][_inventory.CONTROLLER]
-            variables = {**task_vars, **{name: own[name] for name in _settings.specification() if name in own}}
-            settings = _settings.read(variables, self._templar.template)
+            settings = _settings.read(task_vars, self._templar.template)
             image.name(settings["image_push"])
             if self._task.args["needs_profiles"]:
                 stop_on_errors(_profiles.parse(settings["profiles"])[1])

@@ -70,7 +70,8 @@ def _documents(path: Path) -> list[Any]:
 def _objects(path: Path, document: Any) -> Iterator[Object]:
     kind = dig(document, "kind")
     is_list = isinstance(kind, str) and kind.endswith("List")
-    for item in (document.get("items") or []) if is_list else document if isinstance(document, list) else [document]:
+    items = document.get("items") if is_list else document
+    for item in items if isinstance(items, list) else [items]:
         if not isinstance(item, dict):
             continue
         # The API server's own lists give the kind once, as NodeList.

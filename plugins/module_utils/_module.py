@@ -11,13 +11,15 @@ from ._findings import GpuError
 
 
 def run(argument_spec: Mapping[str, Any], work: Callable[[dict[str, Any], bool], Mapping[str, Any]]) -> None:
-    """`work` takes the parameters and whether this is check mode."""
+    """`work` takes the parameters and whether this is check mode. Its `warnings` become Ansible's."""
     module = AnsibleModule(argument_spec=dict(argument_spec), supports_check_mode=True)
     try:
-        result = work(module.params, module.check_mode)
+        result = dict(work(module.params, module.check_mode))
     except GpuError as error:
         failure = {"msg": str(error), **error.result}
     else:
+        for warning in result.pop("warnings", []):
+            module.warn(warning)
         module.exit_json(**{"changed": False, **result})
     # Outside the handler, or Ansible would print the message a second time as its own cause.
     module.fail_json(**failure)

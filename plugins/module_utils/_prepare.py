@@ -45,7 +45,8 @@ def prepare(verb: str, request: Request, hosts: Sequence[Host], charts: str) -> 
     if verb == "uninstall":
         steps = _steps.for_uninstall(seen, installed, request)
         plan = make_plan([], _only(seen, list(steps.goals)))
-        findings = list(_guards.consent(request, steps))
+        findings = [finding for finding in seen.findings if finding.severity == ERROR]
+        findings += _guards.consent(request, steps)
     else:
         plan = make_plan(profiles, seen)
         steps = _steps.for_install(plan, seen, installed, request)
@@ -73,7 +74,7 @@ def _only(seen: Observation, names: Sequence[str]) -> Observation:
 
 
 def _checked(plan: Plan, findings: list[Finding]) -> dict[str, Any]:
-    result = {"nodes": plan.nodes_as_result(), "table": plan.table() + [f"{f.severity}: {f}" for f in findings]}
+    result = {"nodes": plan.nodes_as_result(), "table": plan.table()}
     stop_on_errors(findings, **result)
     return {**result, "findings": as_result(findings)}
 
@@ -82,4 +83,4 @@ def _unfinished(steps: Steps) -> str | None:
     if not steps.unfinished:
         return None
     reasons = "; ".join(f"{name}, because {steps.held[name]}" for name in steps.unfinished)
-    return f"Left as it was: {reasons}. The notes under the plan say what to do; then run install again."
+    return f"Left as it was: {reasons}. The warnings above the plan say what to do; then run install again."

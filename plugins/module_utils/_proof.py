@@ -209,7 +209,8 @@ def note(probe: Probe, trial: Trial, pod: Object | None, events: Sequence[Object
         return
     trouble = line.get("error") or _trouble.of_pod(pod, events)
     cordoned = dig(trial.node, "spec", "unschedulable") and _trouble.unschedulable(pod)
-    if trouble and (cordoned or any(sign in trouble for sign in ("Insufficient ", "Too many pods", NO_ROOM))):
+    full = (f"Insufficient {trial.resource}", "Too many pods", NO_ROOM)
+    if trouble and (cordoned or any(sign in trouble for sign in full)):
         probe.no_slot = trouble
     elif trouble:
         probe.failure = trouble

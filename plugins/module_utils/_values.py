@@ -108,6 +108,8 @@ def node_names(value: Any) -> list[str]:
 
 
 def labels(value: Any) -> dict[str, str]:
+    if value == {}:
+        raise Invalid("is empty, which every node would match.", "Name a label, or remove it.", "profile-bad-value")
     if not isinstance(value, dict) or not all(isinstance(v, (str, int)) for v in value.values()):
         raise Invalid(f"must map label names to text, and is {show(value)}.", 'Write it like {pool: "gpu"}.')
     # YAML reads an unquoted true as a boolean; on the node it is the text "true".

@@ -7,7 +7,7 @@ description: Private to this collection's roles; it may change in any release.
 author: The fractional.gpu authors
 options:
   add: {description: The name of the image to import., type: str}
-  archive: {description: The archive on the host that holds it., type: path}
+  archive: {description: The archive on the controller that holds it., type: path}
   remove: {description: The images to remove., type: list, elements: str, default: []}
 """
 

@@ -14,6 +14,7 @@ options:
 from typing import Any
 
 from ..module_utils import _module
+from ..module_utils._findings import Finding
 from ..module_utils._observe import Host
 from ..module_utils._prepare import prepare
 from ..module_utils._steps import Request
@@ -29,7 +30,8 @@ def work(params: dict[str, Any], _check_mode: bool) -> dict[str, Any]:
     controller = params["controller"]
     request = Request(params["settings"], **controller["request"])
     hosts = [Host(**host) for host in controller["hosts"]]
-    return {**prepare(params["verb"], request, hosts, controller["charts"]), "image": request.image}
+    result = prepare(params["verb"], request, hosts, controller["charts"])
+    return {**result, "image": request.image, "warnings": [str(Finding(**finding)) for finding in result["findings"]]}
 
 
 if __name__ == "__main__":

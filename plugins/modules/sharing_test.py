@@ -125,7 +125,10 @@ def work(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
     result["table"] = _reports.as_table(result)
     if result["verdict"] in params["fail_on"]:
         raise GpuError(result["reason"], **result)
-    return result
+    return {
+        **result,
+        "warnings": [f"Sharing is not proven: {result['reason']}"] if result["verdict"] == "unproven" else [],
+    }
 
 
 if __name__ == "__main__":

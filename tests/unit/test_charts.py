@@ -1,0 +1,65 @@
+import json
+
+import pytest
+import yaml
+
+from plugins.module_utils._profiles import for_chart
+from tests.support import DEFAULT, ROOT, parsed, run
+
+
+def helm(chart, values):
+    return run("helm", "template", chart, ROOT / "charts" / chart, "--values=-", stdin=json.dumps(values))
+
+
+def render(chart, **values):
+    done = helm(chart, values)
+    assert done.returncode == 0, done.stdout
+    return {item["kind"]: item for item in yaml.safe_load_all(done.stdout) if item}
+
+
+def test_the_agent_has_no_privilege_and_no_device_from_the_host():
+    spec = render("gpushare", image="x")["DaemonSet"]["spec"]["template"]["spec"]
+    security = spec["containers"][0]["securityContext"]
+    assert (spec["runtimeClassName"], security["capabilities"]) == ("nvidia", {"drop": ["ALL"]})
+    assert security["readOnlyRootFilesystem"] and not security.get("privileged")
+    assert [v["hostPath"]["path"] for v in spec["volumes"]] == [
+        "/var/lib/kubelet/device-plugins",
+        "/etc/cdi",
+        "/var/run/cdi",
+    ]
+
+
+def test_every_profile_reaches_the_agent_unchanged_and_restarts_nothing():
+    written = [
+        {**DEFAULT, "unit": "0.5GiB", "gpus": [{"match": {"index": 1}, "resource": "a.b/c", "shares": 1000000}]},
+        {"name": "b", "strategy": "mig", "layout": "all-1g.10gb", "replicas": 2, "rename": True},
+    ]
+    profiles = [for_chart(profile) for profile in parsed(written)]
+    objects = render("gpushare", image="x", profiles=profiles)
+    assert json.dumps(json.loads(objects["ConfigMap"]["data"]["profiles.json"])) == json.dumps(profiles, sort_keys=True)
+    assert objects["DaemonSet"] == render("gpushare", image="x")["DaemonSet"]
+
+
+@pytest.mark.parametrize(
+    ("values", "words"),
+    [
+        ({"image": ""}, "gpushare image"),
+        ({"imgae": "x"}, "imgae"),
+        ({"hostPaths": {"cdi": "/x"}}, "cdi"),
+        ({"profiles": [{**DEFAULT, "match": {}}]}, "match"),
+        ({"profiles": [DEFAULT, DEFAULT]}, "used twice"),
+        ({"profiles": [{**DEFAULT, "replicas": 2}]}, "replicas has no meaning"),
+        ({"profiles": [{**DEFAULT, "unit": "1Mi"}]}, "the finest is 256Mi"),
+        ({"profiles": [{**DEFAULT, "unit": "1Gi", "shares": 2}]}, "exclude each other"),
+        ({"profiles": [DEFAULT, {**DEFAULT, "name": "b", "unit": "2Gi"}]}, "a resource has one unit"),
+    ],
+)
+def test_bad_values_are_refused_while_rendering(values, words):
+    done = helm("gpushare", {"image": "x", **values})
+    assert done.returncode
+    assert words in done.stdout
+
+
+def test_the_runtime_class_can_be_left_to_its_owner():
+    assert "RuntimeClass" in render("gpu-sharing")
+    assert "RuntimeClass" not in render("gpu-sharing", runtimeClass={"create": False})

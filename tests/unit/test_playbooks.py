@@ -1,0 +1,81 @@
+"""The real playbooks, as far as they go without hosts or a cluster."""
+
+import json
+
+import pytest
+import yaml
+
+from tests.support import DEFAULT, ROOT, discovered, module_result, node, run
+
+# A host that Ansible cannot connect to, so a run that got past its checks does not touch this machine.
+NO_WAY_IN = {"ansible_connection": "none-such"}
+
+
+def playbook(tmp_path, name, variables, *options, group=None):
+    gpu_nodes = {"hosts": {"tower": NO_WAY_IN}, "vars": group or {}}
+    inventory = {"all": {"vars": variables, "children": {"gpu_nodes": gpu_nodes}}}
+    (tmp_path / "hosts.yml").write_text(yaml.safe_dump(inventory))
+    return run("ansible-playbook", f"fractional.gpu.{name}", "-i", "hosts.yml", *options, cwd=tmp_path)
+
+
+def good(**more):
+    return {"gpu_sharing_profiles": [DEFAULT], **more}
+
+
+@pytest.mark.parametrize(
+    ("variables", "options", "group", "words"),
+    [
+        ({}, [], None, "no profile is given"),
+        ({"gpu_sharing_profiles": [{**DEFAULT, "units": "1Gi"}]}, [], None, "profile default: units is not a key. Did"),
+        (good(gpu_sharing_namspace="x"), [], None, "Did you mean gpu_sharing_namespace?"),
+        ({"gpu_share_profiles": [DEFAULT]}, [], None, "Did you mean gpu_sharing_profiles?"),
+        ({}, [], good(), "set it once, for the group all"),
+        (good(), [], {"gpu_sharing_namespace": "x"}, "[variable-misplaced]"),
+        (good(), ["-e", "gpu_sharing_allow=evcit"], None, "Did you mean evict?"),
+        (good(gpu_sharing_registry="https://mirror"), [], None, "with no scheme"),
+        (good(gpu_sharing_image_push="example.com/a:1"), [], None, "no scheme and no tag"),
+        (good(), ["--limit", "tower"], None, "Use --limit 'tower,localhost'"),
+    ],
+)
+def test_install_stops_in_its_first_task(tmp_path, variables, options, group, words):
+    done = playbook(tmp_path, "install", variables, *options, group=group)
+    assert (done.returncode, done.stdout.count("TASK [")) == (2, 1), done.stdout
+    assert words in done.stdout
+
+
+def test_plan_works_offline_with_a_relative_path_and_leaves_the_clusters_text_as_text(tmp_path):
+    (tmp_path / "nodes.json").write_text(json.dumps(node("a", discovered("{{ 6 * 7 }}", 2))))
+    variables = {
+        "gpu_sharing_profiles": [{**DEFAULT, "shares": "{{ per_card }}"}],
+        "per_card": 5,
+        "gpu_sharing_files": ["nodes.json"],
+        "gpu_count": "another role's variable",
+        "ansible_become": True,
+        "ansible_become_method": "none-such",
+    }
+    done = playbook(tmp_path, "plan", variables)
+    assert done.returncode == 0, done.stdout
+    assert "2 x {{ 6 * 7 }}  default (gpushare)  nothing  fractional.gpu/gpu-mem: 10" in done.stdout
+
+
+def test_verify_without_a_cluster_fails_and_says_so_in_its_report(tmp_path):
+    done = playbook(tmp_path, "verify", {"gpu_sharing_verify_junit": "out/report.xml"})
+    assert done.returncode == 2
+    assert "No kubeconfig was found" in (tmp_path / "out/report.xml").read_text()
+
+
+def test_sharing_plan_returns_its_findings_when_it_fails(tmp_path):
+    (tmp_path / "nodes.json").write_text(json.dumps(node("a", discovered("Tesla-T4"))))
+    profiles = [{"name": "p", "strategy": "mig", "layout": "all-1g.10gb"}]
+    result = module_result("sharing_plan", {"profiles": profiles, "files": [str(tmp_path / "nodes.json")]})
+    assert (result["failed"], result["findings"][0]["code"]) == (True, "profile-impossible")
+    assert result["nodes"]["a"]["profile"] == "p"
+
+
+@pytest.mark.parametrize("example", sorted(path.name for path in (ROOT / "inventory-examples").glob("*.yml")))
+def test_each_example_inventory_plans(tmp_path, example):
+    (tmp_path / "nodes.json").write_text(json.dumps(node("a", discovered("Tesla-T4"))))
+    inventory = ROOT / "inventory-examples" / example
+    done = run("ansible-playbook", "fractional.gpu.plan", "-i", inventory, "-e", f"gpu_sharing_files={tmp_path}")
+    assert done.returncode == 0, done.stdout
+    assert "1 x Tesla-T4" in done.stdout

@@ -1,0 +1,138 @@
+from dataclasses import replace
+
+import pytest
+
+from plugins.module_utils import _guards, _marks, _steps
+from plugins.module_utils._installed import Installed, Release
+from plugins.module_utils._observe import observe
+from plugins.module_utils._plan import make_plan
+from plugins.plugin_utils import _settings
+from tests.support import DEFAULT, MEM, codes, gpu, host, node, parsed, pod, reported
+
+IMAGE = "localhost/fractional-gpu/gpushare:1-new"
+IN_FORCE = {**DEFAULT, "resource": MEM}
+FRESH = Installed("v1.34.3+k3s1", "gpu-sharing")
+OURS = replace(FRESH, namespace=_marks.new_namespace("gpu-sharing"))
+
+
+def request(outside=(), **settings):
+    variables = {f"gpu_sharing_{name}": value for name, value in settings.items()}
+    digests = {"gpu-sharing": "a", "gpushare": "b"}
+    return _steps.Request(_settings.read(variables, lambda value: value), IMAGE, digests, outside)
+
+
+def shared(name, tag="1-new", holders=None):
+    """A node as an earlier install left it."""
+    cards = [reported(gpu("t4"), 14, holders=holders)]
+    labels = {"fractional.gpu/profile": "default", "fractional.gpu/strategy": "gpushare"}
+    mark = {"labels": {**labels, f"image.fractional.gpu/{tag}": "imported"}, "forget": False}
+    return _marks.marked(node(name, allocatable={MEM: 14}, cards=cards, profile=IN_FORCE), mark)
+
+
+def install(nodes, hosts, profiles=(DEFAULT,), pods=(), installed=OURS, **settings):
+    seen, asked = observe(nodes, pods, hosts), request(**settings)
+    plan = make_plan(parsed(list(profiles)), seen)
+    steps = _steps.for_install(plan, seen, installed, asked)
+    return steps, _guards.for_install(plan, seen, installed, asked, steps)
+
+
+def test_each_host_gets_the_image_for_its_architecture_unless_it_has_it():
+    nodes = [node("a"), node("b", architecture="arm64"), node("c"), node("pi")]
+    hosts = [host("a", "t4"), host("b", "t4"), host("c", "t4", pinned_images=[IMAGE]), host("pi", status="no-library")]
+    steps, findings = install(nodes, hosts)
+    assert (steps.import_image, steps.verify, findings) == ({"a": "amd64", "b": "arm64"}, ["a", "b", "c"], [])
+
+
+def test_an_old_image_and_its_label_stay_until_the_new_agent_runs():
+    steps, _ = install([shared("n", tag="1-old")], [host("n", "t4", recorded_images=["old", IMAGE])])
+    images = [
+        [key[-5:] for key in marks[-1]["labels"] if "image" in key] for marks in (steps.marks_first, steps.marks_last)
+    ]
+    assert (images, steps.remove_images) == ([["1-old", "1-new"], ["1-new"]], {"n": ["old"]})
+
+
+def test_helm_runs_only_for_a_release_that_differs_failed_or_lost_an_object():
+    def needed(status="deployed", lost=False, **settings):
+        releases = {name: Release(1, status, None if lost else values["stamp"]) for name, values in first.items()}
+        return list(install([shared("n")], [], installed=replace(OURS, releases=releases), **settings)[0].releases)
+
+    first = install([shared("n")], [])[0].releases
+    assert needed() == []
+    assert needed(gpushare_values={"priorityClassName": ""}) == ["gpushare"]
+    assert needed(status="failed") == needed(lost=True) == list(first)
+
+
+def test_a_cluster_without_gpu_nodes_is_not_touched():
+    assert install([node("pi")], [], installed=FRESH)[0] == _steps.Steps()
+
+
+def test_a_node_that_no_profile_matches_is_restored_only_if_we_had_it():
+    elsewhere = {**DEFAULT, "match": {"product": "*A100*"}}
+    steps, _ = install([shared("ours"), node("other")], [host("other", "t4")], [elsewhere])
+    assert [(mark["name"], mark["forget"]) for mark in steps.marks_last] == [("ours", True)]
+
+
+@pytest.mark.parametrize(
+    ("change", "evicted"),
+    [({}, []), ({"name": "renamed"}, []), ({"unit": "2Gi"}, ["llm"]), ({"resource": "a.b/c"}, ["llm"])],
+)
+def test_only_pods_whose_slices_vanish_need_consent(change, evicted):
+    nodes = [shared("n", holders={"uid-llm": [MEM, 1024, 3], "uid-gone": [MEM, 1024, 5]})]
+    arguments = (nodes, [], [{**DEFAULT, **change}], [pod("llm", "n"), pod("web", "n", resource="cpu")])
+    steps, findings = install(*arguments)
+    assert [ref["name"] for ref in steps.goals["n"]["evict"]] == evicted
+    assert codes(findings) == ["needs-evict"] * len(evicted)
+    assert codes(install(*arguments, allow=["evict"])[1]) == ["will-evict"] * len(evicted)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "hosts", "options", "code"),
+    [
+        ([node("n", allocatable={"nvidia.com/gpu": 1})], [host("n", "t4")], {}, "foreign-plugin"),
+        ([node("n", {"nvidia.com/gpu.present": "true"})], [], {}, "image-cannot-reach"),
+        ([node("n", containerRuntimeVersion="cri-o://1.33")], [host("n", "t4")], {}, "image-cannot-reach"),
+        ([node("n", architecture="ppc64le")], [host("n", "t4")], {}, "image-cannot-reach"),
+        ([node("n")], [host("n", "t4", containerd=False)], {}, "image-cannot-reach"),
+        ([], [], {"installed": replace(FRESH, version="v1.29.4-gke.1")}, "kubernetes-too-old"),
+        ([], [], {"installed": replace(FRESH, agents=[pod("gpushare-agent", "n")])}, "foreign-release"),
+        ([], [], {"profiles": [{**DEFAULT, "enforce": "kill"}]}, "not-available"),
+        ([], [], {"profiles": [{"name": "a", "strategy": "mig", "layout": "all-1g.10gb"}]}, "not-available"),
+        ([shared("n")], [], {"outside": ["n"], "profiles": [{**DEFAULT, "unit": "2Gi"}]}, "node-out-of-reach"),
+        ([shared("n", tag="1-old")], [], {"outside": ["n"]}, "node-out-of-reach"),
+    ],
+)
+def test_what_would_go_wrong_is_an_error_beforehand(nodes, hosts, options, code):
+    assert [(finding.severity, finding.code) for finding in install(nodes, hosts, **options)[1]] == [("error", code)]
+
+
+def test_a_release_that_helm_left_pending_is_named_with_its_way_out():
+    pending = replace(OURS, releases={**OURS.releases, "gpushare": Release(3, "pending-upgrade")})
+    (finding,) = install([], [], installed=pending)[1]
+    assert "delete secret sh.helm.release.v1.gpushare.v3" in finding.fix
+
+
+def test_a_node_outside_the_limit_keeps_its_profile():
+    trial = {**DEFAULT, "name": "trial", "match": {"product": "*T4"}}
+    steps, findings = install([shared("in"), shared("out")], [host("in", "t4")], [trial, DEFAULT], outside=["out"])
+    assert (list(steps.goals), codes(findings), steps.unfinished) == (["in"], ["node-held"], [])
+
+
+def test_a_host_with_a_broken_driver_is_left_alone_and_fails_the_run_at_its_end():
+    steps, _ = install([node("a"), node("b")], [host("a", "t4"), host("b", status="version-mismatch")])
+    assert (steps.verify, steps.unfinished) == (["a"], ["b"])
+
+
+def test_uninstall_removes_only_what_has_our_record():
+    releases = {name: Release(1, "deployed") for name in FRESH.releases}
+    seen = observe([shared("ours"), node("by-hand", {"fractional.gpu/profile": "default"})], [], [])
+    ours = _steps.for_uninstall(seen, replace(OURS, releases=releases), request())
+    assert (list(ours.goals), sorted(ours.remove_releases), ours.remove_namespace) == (["ours"], sorted(releases), True)
+    theirs = _steps.for_uninstall(seen, replace(FRESH, namespace=node("x"), releases=releases), request())
+    assert (theirs.remove_releases, theirs.remove_namespace) == ([], False)
+
+
+def test_uninstall_under_a_limit_keeps_what_the_other_nodes_need():
+    seen = observe([shared("in"), shared("out")], [], [host("in", "t4")])
+    installed = replace(OURS, releases={name: Release(1, "deployed") for name in FRESH.releases})
+    steps = _steps.for_uninstall(seen, installed, request(outside=["out"]))
+    assert (list(steps.goals), steps.remove_releases, steps.remove_namespace) == (["in"], [], False)

@@ -1,0 +1,122 @@
+from xml.etree import ElementTree
+
+import pytest
+
+from plugins.module_utils import _proof, _reports, _trials
+from plugins.module_utils._objects import requested
+from plugins.module_utils._trials import Probe, Verdict
+from tests.support import MEM, gpu, node, pod, reported
+
+A, B = gpu("t4"), gpu("t4", 1)
+
+
+def two_cards(holders=None, slices=14, slice_mib=1024):
+    cards = [reported(A, slices, slice_mib, holders=holders), reported(B, slices, slice_mib)]
+    return node("n", allocatable={MEM: 2 * slices}, cards=cards)
+
+
+def probe(card, held=True, others=0, visible=1):
+    report = {"uuid": card["uuid"], "visible_gpus": visible, "used_by_others_mib": others, "round": 2}
+    return Probe("p", report, held=held)
+
+
+def verdict(probes, on=None, holders=(), running=None):
+    trial = _trials.Trial(on or two_cards(), MEM, 1, len(probes), holders, probes)
+    return _trials.judge(trial, holders if running is None else running)
+
+
+def test_a_node_gets_one_probe_more_than_it_has_cards_but_only_free_slots():
+    assert _trials.design(two_cards(), [])[0].wanted == 3
+    assert _trials.design(two_cards(), [pod("big", "n", 26), pod("far", "other", 2)])[0].wanted == 2
+
+
+def test_a_probe_books_room_for_its_context():
+    assert _trials.design(two_cards(slices=100, slice_mib=149), [])[0].amount == 4
+
+
+@pytest.mark.parametrize(
+    ("unshared", "words"),
+    [
+        (two_cards(slices=1), "one pod for each GPU"),
+        (node("n", {"nvidia.com/gpu.count": "4"}, {"nvidia.com/gpu": 4}), "one pod for each GPU"),
+        (node("n", allocatable={MEM: 0}), "no device plugin"),
+        (node("n", cards=[reported(A, 0, problem="no CDI spec")]), "no CDI spec"),
+        (node("n", allocatable={MEM: 8}, ready=False), "not Ready"),
+    ],
+)
+def test_a_node_that_cannot_share_fails_without_a_pod(unshared, words):
+    result = _trials.design(unshared, [])
+    assert result.verdict == "failed"
+    assert words in result.reason
+
+
+@pytest.mark.parametrize(
+    ("probes", "expected"),
+    [
+        ([probe(A), probe(B), probe(A)], "shared"),
+        ([probe(A), probe(B)], "failed"),
+        ([probe(A), probe(A, held=False)], "failed"),
+        ([probe(A), probe(A, visible=2)], "failed"),
+        ([probe(A), probe(A), Probe("p", failure="wrong answer")], "failed"),
+        ([probe(A), Probe("p", no_slot="Insufficient")], "unproven"),
+    ],
+)
+def test_only_contexts_held_together_on_one_uuid_prove_sharing(probes, expected):
+    assert verdict(probes).verdict == expected
+
+
+@pytest.mark.parametrize(
+    ("card", "others", "running", "expected"),
+    [(A, 900, None, "shared"), (B, 900, None, "unproven"), (A, 1, None, "unproven"), (A, 900, [], "unproven")],
+)
+def test_a_workload_counts_only_if_it_runs_on_that_card_and_uses_it(card, others, running, expected):
+    busy = two_cards(holders={"uid-llm": [MEM, 1024, 12]})
+    assert verdict([probe(card, others=others)], busy, [pod("llm", "n", 27)], running).verdict == expected
+
+
+def test_another_runs_probe_is_no_workload():
+    stray = pod("llm", "n", labels={"fractional.gpu/probe": "x"})
+    assert verdict([probe(A, others=900)], two_cards({"uid-llm": [MEM, 1024, 1]}), [stray]).verdict == "unproven"
+
+
+def unschedulable(message):
+    return {"conditions": [{"type": "PodScheduled", "reason": "Unschedulable", "message": message}]}
+
+
+@pytest.mark.parametrize(
+    ("status", "field", "words"),
+    [
+        (unschedulable(f"1 Insufficient {MEM}. preemption: none"), "no_slot", f"1 Insufficient {MEM}."),
+        (unschedulable("1 Insufficient memory."), "failure", "1 Insufficient memory."),
+        (unschedulable("1 node(s) had untolerated taint"), "failure", "untolerated taint"),
+        ({"phase": "Failed", "reason": "UnexpectedAdmissionError", "message": "no healthy"}, "failure", "no healthy"),
+        ({"containerStatuses": [{"state": {"waiting": {"reason": "ErrImagePull"}}}]}, "failure", "ErrImagePull"),
+        ({"containerStatuses": [{"state": {"terminated": {"reason": "Completed"}}}]}, "failure", "Completed"),
+    ],
+)
+def test_the_schedulers_or_kubelets_reason_is_taken_at_first_sight(status, field, words):
+    seen = Probe("p")
+    _proof.note(seen, _trials.design(two_cards(), [])[0], {**pod("p", "n"), "status": status}, [], {})
+    assert words in getattr(seen, field)
+
+
+def test_sidecars_add_to_a_pods_request_and_init_containers_do_not():
+    def container(amount, **fields):
+        return {"resources": {"limits": {MEM: amount}}, **fields}
+
+    init = [container("2", restartPolicy="Always"), container("4")]
+    assert requested({"spec": {"initContainers": init, "containers": [container("1k")]}}, MEM) == 1002
+    assert requested({"spec": {"initContainers": init, "containers": [container("1")]}}, MEM) == 6
+
+
+def test_junit_fails_every_node_that_is_not_shared_and_stays_well_formed():
+    verdicts = {"a": Verdict("shared", "ok"), "b": Verdict("unproven", "<busy>\x1b"), "c": Verdict("failed", "&")}
+    result = _reports.summary(verdicts)
+    suite = ElementTree.fromstring(_reports.as_junit(result))[0]
+    assert (result["verdict"], suite.get("tests"), suite.get("failures")) == ("failed", "3", "2")
+    assert [failure.get("message") for failure in suite.iter("failure")] == ["<busy>?", "&"]
+
+
+def test_no_gpu_node_is_unproven_and_no_empty_green_report():
+    result = _reports.summary({})
+    assert (result["verdict"], ElementTree.fromstring(_reports.as_junit(result)).get("failures")) == ("unproven", "1")
