@@ -1,5 +1,6 @@
 """The Debian system that nodes boot, and that lends the lab its programs so that the machine needs none."""
 
+import os
 import platform
 import shutil
 import tempfile
@@ -43,21 +44,25 @@ def bootstrap(root: Path) -> None:
 
 
 def _unpack_debootstrap(scratch: Path) -> Argv:
-    """Fetches debootstrap through the machine's apt sources, with package lists of its own."""
-    (scratch / "lists/partial").mkdir(parents=True)
+    """Fetches debootstrap and whatever it lacks here through the machine's apt sources, installing nothing."""
+    for folder in ("lists", "archives"):
+        (scratch / folder / "partial").mkdir(parents=True)
     # The machine's update hooks would write outside the lab.
     settings = write(
         scratch / "apt.conf",
         f'Dir::State::Lists "{scratch}/lists"; Dir::Cache "{scratch}"; APT::Sandbox::User "root";\n'
-        "#clear APT::Update;\n",
+        'Debug::NoLocking "true"; APT::Install-Recommends "false";\n#clear APT::Update;\n',
     )
     with suppress(LabError):  # a broken third-party source must not stop us; the download decides
         run("apt-get", "-c", settings, "update")
-    run("apt-get", "-c", settings, "download", "debootstrap", "debian-archive-keyring", cwd=scratch)
-    for package in scratch.glob("*.deb"):
+    run("apt-get", "-c", settings, "download", "debootstrap", "debian-archive-keyring", cwd=scratch / "archives")
+    run("apt-get", "-c", settings, "install", "--download-only", "--yes", "debootstrap", "gpgv")
+    for package in scratch.glob("archives/*.deb"):
         run("dpkg-deb", "--extract", package, scratch)
     return [
         "env",
+        f"PATH={os.environ['PATH']}:/usr/sbin:/sbin:{scratch}/usr/bin",
+        f"LD_LIBRARY_PATH={scratch / LIBRARY_DIR}",
         f"DEBOOTSTRAP_DIR={scratch}/usr/share/debootstrap",
         scratch / "usr/sbin/debootstrap",
         f"--keyring={scratch}/usr/share/keyrings/debian-archive-keyring.gpg",
