@@ -3,6 +3,7 @@
 import errno
 import hashlib
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from lab import paths
@@ -32,6 +33,7 @@ def reserve() -> list[str]:
     else:
         folders = [_nearest_with_controllers() / _NAME]
     write(_SAVED, "\n".join(map(str, folders)))
+    remove()  # a lab whose folder was deleted has left its own
     return launcher
 
 
@@ -72,12 +74,16 @@ def mount_for_node(target: Path) -> None:
 def remove() -> None:
     deadline = time.monotonic() + 60
     for folder in _reserved():
+        if folder.suffix == ".scope":
+            # Returns once systemd has given up the unit's name, and fails if it already has.
+            with suppress(LabError):
+                run("systemctl", "stop", folder.name)
         while folder.exists():
             try:
                 for child, _, _ in folder.walk(top_down=False):
                     child.rmdir()
-            except OSError as error:  # the last processes are still leaving, or systemd was quicker
-                if error.errno not in (errno.EBUSY, errno.ENOENT) or time.monotonic() > deadline:
+            except OSError as error:  # the last processes may still be leaving
+                if error.errno != errno.EBUSY or time.monotonic() > deadline:
                     raise LabError(f"cannot remove the cgroup {error.filename}: {error.strerror}") from error
                 time.sleep(0.05)
 

@@ -1,10 +1,10 @@
 """The long-running children of the lab's init."""
 
 import os
+import signal
 import subprocess
 import time
 from collections.abc import Callable
-from typing import NoReturn
 
 from lab import instance, paths
 from lab.shell import Argv, LabError, tail
@@ -32,10 +32,14 @@ class Daemons:
                 raise LabError(f"waited {patience} s for {what} (LAB_TIMEOUT allows longer): {reason}")
             time.sleep(0.25)
 
-    def reap_forever(self) -> NoReturn:
+    def reap(self) -> None:
+        """Returns if the lab's record is deleted, since `down` could then never find it."""
         names = {process.pid: name for name, process in self._running.items()}
-        while True:
-            pid, _ = os.wait()
-            if name := names.pop(pid, None):
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGCHLD})
+        while instance.READY.exists():
+            pid, _ = os.waitpid(-1, os.WNOHANG)
+            if not pid:
+                signal.sigtimedwait({signal.SIGCHLD}, 1)
+            elif name := names.pop(pid, None):
                 with instance.CASUALTIES.open("a") as casualties:
                     casualties.write(f"{name} has ended, see {paths.LOGS / name}.log\n")

@@ -5,7 +5,7 @@ import signal
 from pathlib import Path
 
 from lab import build, instance, paths
-from lab.shell import LabError, say
+from lab.shell import DIES_WITH_CALLER, LabError
 
 _FORWARDED = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2}
 # These lead to the user's own clusters, caches, proxies and agents.
@@ -55,11 +55,8 @@ def execute(argv: list[str]) -> int:
     watched = {*_FORWARDED, signal.SIGCHLD}
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_BLOCK, watched)
-    try:
-        child = os.posix_spawnp(argv[0], argv, os.environ, setsigmask=(), setsigdef=(signal.SIGPIPE, signal.SIGXFSZ))
-    except OSError as error:
-        say(f"{argv[0]}: {error.strerror}")
-        return 127 if isinstance(error, FileNotFoundError) else 126
+    command = [*DIES_WITH_CALLER, *argv]
+    child = os.posix_spawnp(command[0], command, os.environ, setsigmask=(), setsigdef=(signal.SIGPIPE, signal.SIGXFSZ))
     while True:
         received = signal.sigwaitinfo(watched)
         if received.si_signo == signal.SIGCHLD:

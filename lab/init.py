@@ -21,7 +21,7 @@ def main() -> None:
         sys.exit(str(error))
     instance.READY.touch()
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # the end of its input tells `up` to return
-    daemons.reap_forever()
+    daemons.reap()
 
 
 def _become_process_one() -> None:

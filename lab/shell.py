@@ -11,6 +11,7 @@ from string import Template
 from lab import paths
 
 Argv = list[str | Path]
+DIES_WITH_CALLER = ("setpriv", "--pdeathsig=KILL", "--")
 
 
 class LabError(Exception):
@@ -26,9 +27,9 @@ def tail(text: str, lines: int = 15) -> str:
 
 
 def run(*argv: str | Path, cwd: Path | None = None, stdin: str = "") -> str:
-    """Returns the program's output; the program never outlives the caller."""
+    """Returns the program's output."""
     done = subprocess.run(
-        ["setpriv", "--pdeathsig=KILL", "--", *argv],
+        [*DIES_WITH_CALLER, *argv],
         cwd=cwd,
         input=stdin,
         capture_output=True,

@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -66,6 +67,13 @@ def machine_left_as_it_was():
     assert {name: after.get(name) for name in before} == before
 
 
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+
+
 def up_until_nodes_boot():
     up = subprocess.Popen([CTL, "up", *ONE_NODE], stderr=subprocess.PIPE, text=True, start_new_session=True)
     assert any("nodes to be Ready" in line for line in up.stderr)
@@ -90,6 +98,14 @@ def test_up_and_down_clear_what_a_crash_left():
         instance.kill()
         assert ctl("status", check=False).returncode == 1
         assert "lab/ctl up" in ctl("exec", "--", "true", check=False).stderr
+        ctl("down")
+
+
+def test_a_lab_whose_record_is_deleted_ends_by_itself():
+    with machine_left_as_it_was():
+        ctl("up", *ONE_NODE)
+        instance.READY.unlink()
+        wait_until(lambda: instance.init_pid() is None)
         ctl("down")
 
 
@@ -147,6 +163,14 @@ class TestRunningLab:
         for caller, number in zip(callers, (signal.SIGTERM, signal.SIGINT), strict=True):
             caller.send_signal(number)
         assert [caller.wait(60) for caller in callers] == [11, 12]
+
+    def test_a_killed_caller_takes_its_command_with_it(self):
+        with subprocess.Popen(
+            [CTL, "exec", "--", "sh", "-c", "echo; exec sleep 600"], stdout=subprocess.PIPE
+        ) as caller:
+            caller.stdout.readline()
+            caller.kill()
+            assert caller.communicate(timeout=60)[0] == b""
 
     def test_ctl_works_from_within_the_lab_but_cannot_stop_it(self):
         ctl("exec", "--", CTL, "gpu", "gpu", "unloaded")
