@@ -13,6 +13,7 @@ from tests.support import DEFAULT, MEM, eventually
 
 TAINTS = ["nvidia.com/gpu=present:NoSchedule", "team=ml:NoExecute"]
 AGENTS = ("-n", "gpu-sharing", "-l", "app.kubernetes.io/component=agent")
+GENERATE = "nvidia-ctk cdi generate --output=/var/run/cdi/nvidia.yaml"
 NO_PROOF = ("--skip-tags", "verify")
 # Runs in the agent's pod, with its token.
 PATCH = """
@@ -73,7 +74,7 @@ def test_the_plugin_registers_again_after_kubelet_restarts(lab):
     lab.output("before")
     running = lab.containers(), lab.containers(*AGENTS)
     lab.ssh("rack", "systemctl restart kubelet")
-    eventually(lambda: lab.kubectl("logs", *AGENTS, "--tail=-1").count("registered") > 2)
+    eventually(lambda: lab.kubectl("logs", *AGENTS, "--tail=-1", check=False).count("registered") > 2)
     lab.start("after", "rack", 1)
     assert lab.output("after").startswith("GPU-")
     eventually(lambda: lab.offered("rack"))
@@ -148,13 +149,14 @@ def test_a_lost_card_is_withdrawn_and_comes_back(lab):
 
 
 def test_a_card_without_a_cdi_spec_is_not_offered_and_install_says_why(lab, inventory):
-    lab.ssh("tower", "mv /var/run/cdi/nvidia.yaml /run/")
+    lab.ssh("tower", "rm /var/run/cdi/nvidia.yaml")
     try:
         eventually(lambda: not cards(lab, "tower")[0]["slices"])
         output = lab.play("install", inventory=inventory, fails=True, timeout=3000)
     finally:
-        lab.ssh("tower", "mv /run/nvidia.yaml /var/run/cdi/")
+        lab.ssh("tower", GENERATE)
     assert "node tower: it should offer fractional.gpu/gpu-mem: 11, but GPU 0 is not offered: no CDI spec" in output
+    assert GENERATE in output
 
 
 def test_a_new_cut_needs_consent_honours_budgets_and_evicts_only_its_holders(lab, inventory):

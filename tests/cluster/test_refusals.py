@@ -15,7 +15,7 @@ from tests.support import DEFAULT, eventually, run
 def nothing_changes(lab):
     yield
     assert lab.traces() == []
-    assert "gpushare" not in lab.ssh("rack", "ctr -n k8s.io images list")
+    assert "fractional-gpu" not in lab.ssh("rack", "ctr -n k8s.io images list; ls /var/lib")
 
 
 def test_missing_rights_are_listed(lab, tmp_path):
