@@ -40,7 +40,13 @@ def node(name, labels=None, allocatable=None, cards=None, profile=None, ready=Tr
     if cards is not None:
         report = {"version": 1, "pod": "agent-uid", "profile": profile, "problem": None, "cards": cards}
         annotations["fractional.gpu/gpushare"] = json.dumps(report)
-    system = {"machineID": f"id-{name}", "architecture": "amd64", "containerRuntimeVersion": "containerd://2.1", **info}
+    system = {
+        "machineID": f"id-{name}",
+        "bootID": "one-kernel",
+        "architecture": "amd64",
+        "containerRuntimeVersion": "containerd://2.1",
+        **info,
+    }
     return {
         "kind": "Node",
         "metadata": {"name": name, "labels": dict(labels or {}), "annotations": annotations},
@@ -59,7 +65,13 @@ def discovered(product, count=1, memory=15360):
 
 def host(name, *models, status="ok", gpus=None, node_name=None, **facts):
     nvml = {"status": status, "gpus": gpus or [gpu(model, index) for index, model in enumerate(models)]}
-    known = {"machine_id": f"id-{name}", "containerd": True, "pinned_images": [], "recorded_images": []}
+    known = {
+        "machine_id": f"id-{name}",
+        "boot_id": "one-kernel",
+        "containerd": True,
+        "pinned_images": [],
+        "recorded_images": [],
+    }
     return Host(name, nvml, {**known, **facts}, node_name)
 
 

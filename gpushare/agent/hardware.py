@@ -29,6 +29,10 @@ class NoDriver(Exception):
     pass
 
 
+class AccessLost(NoDriver):
+    """`systemctl daemon-reload` takes the devices from containers that an older toolkit set up."""
+
+
 def read_cards() -> list[Card]:
     """Opens NVML anew each time, so that the agent never keeps the driver from being unloaded."""
     try:
@@ -43,6 +47,8 @@ def read_cards() -> list[Card]:
                 "the container runtime gave the agent no NVML library: "
                 "its RuntimeClass must lead to nvidia-container-runtime"
             ) from error
+        if error.value == pynvml.NVML_ERROR_UNKNOWN:
+            raise AccessLost(f"NVML no longer reaches the GPUs from this container ({error})") from error
         raise NoDriver(f"NVML does not start ({error}); nvidia-smi on the node should say the same") from error
 
 

@@ -71,9 +71,8 @@ class Agent:
             current = self._publish(self._profile)
         self._serve({offer.resource for offer in current})
 
-        selling = any(offer.on_sale or offer.blockers for offer in current)
-        idle_by_choice = not self._profile and not problem
-        self.ready = idle_by_choice or (selling and all(plugin.connected for plugin in self._plugins.values()))
+        # A card's problem is the node's, not this pod's; being unready for it would stall an upgrade of the others.
+        self.ready = all(plugin.connected for plugin in self._plugins.values())
         self._report(node, problem, [offer.report() for offer in current])
 
     def stop(self) -> None:
@@ -96,6 +95,8 @@ class Agent:
             self._cards = self._read_cards()
             self._driver_problem = None if self._cards else "NVML shows no GPU"
         except hardware.NoDriver as error:
+            if self._cards and isinstance(error, hardware.AccessLost):
+                raise SystemExit(f"{error}; a new container gets it back") from error
             self._cards, self._driver_problem = [], str(error)
 
     def _publish(self, profile: dict[str, Any]) -> list[Offer]:

@@ -14,9 +14,9 @@ class ActionModule(ActionBase):
     _requires_connection = False
 
     def run(self, tmp: None = None, task_vars: Any = None) -> dict[str, Any]:
-        findings = _inventory.check(task_vars["hostvars"], task_vars["groups"], list(task_vars))
-        findings += _inventory.check_limit(task_vars.get("ansible_limit"), task_vars["ansible_play_hosts_all"])
         try:
+            findings = _inventory.check(task_vars["hostvars"], task_vars["groups"], list(task_vars))
+            findings += _inventory.check_limit(task_vars.get("ansible_limit"), task_vars["ansible_play_hosts_all"])
             stop_on_errors(findings)
             settings = _settings.read(task_vars, self._templar.template)
             image.name(settings["image_push"])

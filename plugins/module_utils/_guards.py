@@ -9,7 +9,7 @@ from . import _marks
 from ._findings import ERROR, WARNING, Finding, listing
 from ._installed import BASE, GPUSHARE, Installed
 from ._names import PROFILE_LABEL
-from ._objects import dig, full_name, labels_of, offered, our_resources, report_of
+from ._objects import dig, full_name, gpu_resources, labels_of, offered, our_resources, report_of, requested
 from ._observe import NodeView, Observation
 from ._plan import Plan
 from ._profiles import for_chart
@@ -25,6 +25,7 @@ def for_install(plan: Plan, seen: Observation, installed: Installed, request: Re
     findings = [*_unavailable(plan), *_cluster(installed), *consent(request, steps)]
     for name in steps.verify:
         findings += _foreign_plugin(plan, seen.nodes[name])
+        findings += _without_cdi(seen.nodes[name])
         findings += _image_delivery(seen.nodes[name], request)
     for name, reason in steps.held.items():
         findings += _held(plan, seen.nodes[name], request, reason)
@@ -92,6 +93,19 @@ def _foreign_plugin(plan: Plan, view: NodeView) -> Iterator[Finding]:
         message = f"another device plugin offers {amounts(foreign)} there, and two plugins would sell each card twice."
         fix = "Take that plugin off the node, or narrow the profile's match."
         yield Finding(ERROR, "foreign-plugin", f"node {view.name}", message, fix)
+        return
+    withdrawn = gpu_resources(view.node).keys() - our_resources(view.node)
+    pods = [full_name(pod) for pod in view.pods if any(requested(pod, resource) for resource in withdrawn)]
+    if pods:
+        message = f"these pods still hold GPUs from another plugin, which we would sell again: {listing(pods)}."
+        yield Finding(ERROR, "foreign-pods", f"node {view.name}", message, "Stop them first.")
+
+
+def _without_cdi(view: NodeView) -> Iterator[Finding]:
+    if view.host and view.host.facts.get("cdi") is False:
+        message = "CDI is off in its containerd, so pods would get slices but no GPU."
+        fix = "Set enable_cdi = true in the CRI section of containerd's config, and restart containerd."
+        yield Finding(ERROR, "cdi-off", f"node {view.name}", message, fix)
 
 
 def _image_delivery(view: NodeView, request: Request) -> Iterator[Finding]:

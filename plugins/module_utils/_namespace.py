@@ -52,7 +52,7 @@ def _foreign_of_kind(cluster: Cluster, prefix: str, kind: str) -> list[str]:
     try:
         items = cluster.list(f"{prefix}/{kind}", metadata_only=True)
     except ApiError as error:
-        return [f"{kind}, which may not be listed"] if error.status == 403 else []
+        return [] if error.status in (404, 405) else [f"perhaps {kind}, which could not be listed ({error.status})"]
     names = [f"{kind}/{name_of(item)}" for item in items if not _goes_anyway(item)]
     return [name for name in names if name not in _IN_EVERY_NAMESPACE]
 

@@ -36,9 +36,11 @@ class Host:
 
     @property
     def has_gpu(self) -> bool:
-        if self.nvml["status"] in ("ok", "no-library"):
-            return bool(self.nvml.get("gpus") or self.facts.get("nvidia_pci_devices"))
-        return True
+        if self.nvml.get("gpus") or self.facts.get("nvidia_pci_devices"):
+            return True
+        # One system image for all hosts puts the library also where no card is there to load its module for.
+        no_card_seen = self.nvml["status"] == "driver-not-loaded" and "nvidia_pci_devices" in self.facts
+        return self.nvml["status"] not in ("ok", "no-library") and not no_card_seen
 
 
 @dataclass(frozen=True)
@@ -63,8 +65,7 @@ class Observation:
 
 def from_cluster(cluster: Cluster, hosts: Sequence[Host]) -> Observation:
     nodes = cluster.list("/api/v1/nodes")
-    # Pods matter only where the agent has handed out slices.
-    pods = unfinished_pods(cluster) if any(report_of(node)["cards"] for node in nodes) else []
+    pods = unfinished_pods(cluster) if any(gpu_resources(node) for node in nodes) else []
     return observe(nodes, pods, hosts)
 
 
@@ -167,12 +168,15 @@ def _pair(nodes: Sequence[Object], hosts: Sequence[Host]) -> tuple[dict[str, Hos
 
 def _candidates(nodes: Sequence[Object], host: Host) -> list[str]:
     """Only the machine's own IDs identify it: a name may as well be that of a node in another cluster."""
-    ids = {"machineID": host.facts.get("machine_id"), "bootID": host.facts.get("boot_id")}
-    matches = [[n for n in nodes if value and dig(n, "status", "nodeInfo", key) == value] for key, value in ids.items()]
-    same_machine, same_boot = ([name_of(node) for node in found] for found in matches)
+
+    def sharing(key: str, fact: str) -> list[str]:
+        value = host.facts.get(fact)
+        return [name_of(node) for node in nodes if value and dig(node, "status", "nodeInfo", key) == value]
+
     # Cloned images share a machine ID, and containers on one kernel share a boot ID.
-    found = [name for name in same_machine if name in same_boot] or same_machine
-    if not ids["machineID"]:
-        found = same_boot
-    named = [name for name in found if name in (host.name, str(host.facts.get("hostname")).lower())]
-    return named if len(named) == 1 else found
+    same_machine, same_boot = sharing("machineID", "machine_id"), sharing("bootID", "boot_id")
+    certain = [name for name in same_boot if name in same_machine or not host.facts.get("machine_id")]
+    own_names = host.name, str(host.facts.get("hostname")).lower()
+    if len(certain) == 1:
+        return certain
+    return [name for name in certain or same_machine if name in own_names] or certain

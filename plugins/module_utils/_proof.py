@@ -209,7 +209,7 @@ def note(probe: Probe, trial: Trial, pod: Object | None, events: Sequence[Object
         return
     trouble = line.get("error") or _trouble.of_pod(pod, events)
     cordoned = dig(trial.node, "spec", "unschedulable") and _trouble.unschedulable(pod)
-    full = (f"Insufficient {trial.resource}", "Too many pods", NO_ROOM)
+    full = (f"Insufficient {trial.resource}", "Too many pods", NO_ROOM, "CUDA_ERROR_OUT_OF_MEMORY")
     if trouble and (cordoned or any(sign in trouble for sign in full)):
         probe.no_slot = trouble
     elif trouble:

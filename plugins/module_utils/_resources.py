@@ -50,6 +50,10 @@ def _gpushare(profile: Profile, view: NodeView, where: str) -> tuple[Resources, 
             findings.append(Finding(severity, code, where, message, "Mend the card, or change the profile."))
     findings += [_too_long(profile, card_cuts, resource, where) for resource in _slices.oversized(card_cuts.values())]
 
+    if card_cuts and all(cut.slices == 1 for cut in card_cuts.values()):
+        message = "each card becomes a single slice, so no two pods can share one and the proof will fail."
+        findings.append(Finding(WARNING, "sharing-off", where, message, "Use a smaller unit, or more shares."))
+
     resources: Resources = dict(totals(card_cuts))
     if view.from_labels:
         by_uuid = any("uuid" in entry["match"] for entry in profile.get("gpus", []))

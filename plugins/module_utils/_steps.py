@@ -93,8 +93,10 @@ def for_install(plan: Plan, seen: Observation, installed: Installed, request: Re
             steps.unfinished += [name] if view.host else []
         elif node and node.profile and node.profile["strategy"] == "gpushare":
             _share(steps, node, node.profile, request)
+        elif _labelled_by_its_pool(view):
+            _mark(steps, view, {}, None)
         else:
-            _release(steps, view)
+            _release(steps, view, bool(_marks.record_of(view.node)))
 
     steps.verify = [name for name, goal in steps.goals.items() if goal["profile"]]
     # With an image in a registry, a pool that is empty now may bring labelled nodes later.
@@ -114,7 +116,9 @@ def for_uninstall(seen: Observation, installed: Installed, request: Request) -> 
         if request.hosts_outside_limit and not view.host and _marks.record_of(view.node):
             steps.held[name] = "its host is not part of this run"
         else:
-            _release(steps, view)
+            # A node that its pool labelled has no record, but our agent has been there all the same.
+            visited = installed.is_ours and "pod" in report_of(view.node)
+            _release(steps, view, visited or bool(_marks.record_of(view.node)))
 
     record = _marks.record_of(installed.namespace)
     if record and not steps.held:
@@ -144,8 +148,13 @@ def _share(steps: Steps, node: NodePlan, profile: Profile, request: Request) -> 
     _remove_images(steps, view, keep=request.image)
 
 
-def _release(steps: Steps, view: NodeView) -> None:
-    if _marks.record_of(view.node):
+def _labelled_by_its_pool(view: NodeView) -> bool:
+    """Whether the node had a profile before our record, so that restoring it leaves the agent there."""
+    return bool(dig(_marks.record_of(view.node), "labels", STRATEGY_LABEL))
+
+
+def _release(steps: Steps, view: NodeView, is_ours: bool) -> None:
+    if is_ours:
         _mark(steps, view, {}, None)
         resources = our_resources(view.node)
         holders = [pod for pod in view.pods if any(requested(pod, resource) for resource in resources)]

@@ -14,6 +14,7 @@ options:
 from typing import Any
 
 from ..module_utils import _images, _module
+from ..module_utils._containerd import require_containerd
 
 ARGUMENTS = {
     "add": {"type": "str"},
@@ -24,7 +25,7 @@ ARGUMENTS = {
 
 def work(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
     if not check_mode:
-        containerd = _images.require_containerd()
+        containerd = require_containerd()
         if params["add"]:
             _images.add(containerd, params["add"], params["archive"])
         _images.remove(containerd, params["remove"])

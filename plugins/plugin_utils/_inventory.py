@@ -1,9 +1,11 @@
-"""Mistakes in an inventory that would otherwise pass without a word. Pure."""
+"""Mistakes in an inventory that would otherwise pass without a word."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from typing import Any
+
+from ansible.errors import AnsibleError
 
 from ..module_utils._findings import ERROR, Finding, listing, nearest
 from ._settings import HOST_VARIABLES, misspelt, specification
@@ -26,7 +28,13 @@ def check(
     ]
 
     for name in sorted(names & specification().keys() - set(HOST_VARIABLES)):
-        seen = variables[CONTROLLER].get(name)
+        try:
+            seen = variables[CONTROLLER].get(name)
+        except AnsibleError as error:
+            message = f"its value cannot be worked out on {CONTROLLER}, where the cluster play runs: {error}."
+            fix = f"If it uses inventory_dir, add {CONTROLLER} to the inventory's hosts (but not to {GROUP})."
+            findings.append(Finding(ERROR, "variable-invalid", name, message, fix))
+            continue
         others = [host for host in hosts if name in variables[host] and variables[host][name] != seen]
         if others:
             message = f"its value for {listing(others)} is not one that the cluster play, on {CONTROLLER}, can see."

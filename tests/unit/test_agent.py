@@ -10,7 +10,7 @@ import grpc
 import pytest
 
 from gpushare.agent import node as agent_module
-from gpushare.agent.hardware import CdiSpecs, NoDriver
+from gpushare.agent.hardware import AccessLost, CdiSpecs, NoDriver
 from gpushare.agent.kube import ApiError
 from gpushare.agent.protocol import messages
 from gpushare.slices import Card
@@ -134,13 +134,20 @@ def test_a_card_that_no_cdi_spec_names_is_withheld_with_the_reason(bench):
     bench.name_in_cdi(CARDS[:1])
     (bench.folder / "broken.yaml").write_text("{")
     bench.settles_on({MEM: 11})
+    assert bench.agent.ready
     assert "nvidia-ctk cdi generate" in bench.report["cards"][1]["problem"]
 
 
 def test_without_a_driver_it_offers_nothing_and_says_why(bench):
     bench.cards = NoDriver("NVML does not start")
     bench.settles_on({MEM: 0})
-    assert (bench.report["problem"], bench.agent.ready) == ("NVML does not start", False)
+    assert bench.report["problem"] == "NVML does not start"
+
+
+def test_it_makes_way_for_a_new_container_when_its_devices_are_taken(bench):
+    bench.cards = AccessLost("Unknown Error")
+    with pytest.raises(SystemExit, match="Unknown Error"):
+        bench.step()
 
 
 def test_each_card_is_sold_under_one_name(bench):

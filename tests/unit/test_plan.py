@@ -117,9 +117,10 @@ def test_the_agents_report_tells_the_cards_where_no_host_does():
     assert plan([DEFAULT], [node("n", cards=[reported(gpu("t4"), 14)])]).nodes["n"].resources == {MEM: 14}
 
 
-def test_a_host_without_a_gpu_is_skipped_even_if_a_profile_names_it():
+@pytest.mark.parametrize("status", ["no-library", "driver-not-loaded"])
+def test_a_host_without_a_gpu_is_skipped_even_if_a_profile_names_it(status):
     named = {**DEFAULT, "match": {"nodes": ["pi"]}}
-    assert plan([named], [node("pi")], [host("pi", status="no-library")]).nodes == {}
+    assert plan([named], [node("pi")], [host("pi", status=status, nvidia_pci_devices=0)]).nodes == {}
 
 
 def test_a_misspelt_node_gets_a_suggestion():
@@ -161,3 +162,14 @@ def test_a_profile_may_name_a_node_by_its_inventory_name():
     named = {**DEFAULT, "match": {"nodes": ["box"]}}
     result = plan([named], [node("n")], [host("box", "t4", machine_id="id-n")])
     assert (result.nodes["n"].state, result.findings) == ("planned", [])
+
+
+def test_a_clone_in_another_cluster_is_not_taken_for_the_host():
+    assert pairs([node("prod")], [host("staging", "t4", machine_id="id-prod", boot_id="b")]) == (
+        {},
+        ["host-not-a-node"],
+    )
+
+
+def test_one_slice_for_each_card_is_pointed_out():
+    assert codes(on_one_node({"strategy": "gpushare", "unit": "8Gi"}, "rtx3060").findings) == ["sharing-off"]

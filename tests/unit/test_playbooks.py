@@ -34,6 +34,7 @@ def good(**more):
         (good(), ["-e", "gpu_sharing_allow=evcit"], None, "Did you mean evict?"),
         (good(gpu_sharing_registry="https://mirror"), [], None, "with no scheme"),
         (good(gpu_sharing_image_push="example.com/a:1"), [], None, "no scheme and no tag"),
+        (good(gpu_sharing_kubeconfig="{{ inventory_dir }}/k"), [], None, "add localhost to the inventory"),
         (good(), ["--limit", "tower"], None, "Use --limit 'tower,localhost'"),
     ],
 )

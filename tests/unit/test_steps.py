@@ -11,6 +11,7 @@ from tests.support import DEFAULT, MEM, codes, gpu, host, node, parsed, pod, rep
 
 IMAGE = "localhost/fractional-gpu/gpushare:1-new"
 IN_FORCE = {**DEFAULT, "resource": MEM}
+WHOLE_CARD = pod("trainer", "n", resource="nvidia.com/gpu")
 FRESH = Installed("v1.34.3+k3s1", "gpu-sharing")
 OURS = replace(FRESH, namespace=_marks.new_namespace("gpu-sharing"))
 
@@ -89,6 +90,8 @@ def test_only_pods_whose_slices_vanish_need_consent(change, evicted):
     ("nodes", "hosts", "options", "code"),
     [
         ([node("n", allocatable={"nvidia.com/gpu": 1})], [host("n", "t4")], {}, "foreign-plugin"),
+        ([node("n", allocatable={"nvidia.com/gpu": 0})], [host("n", "t4")], {"pods": [WHOLE_CARD]}, "foreign-pods"),
+        ([node("n")], [host("n", "t4", cdi=False)], {}, "cdi-off"),
         ([node("n", {"nvidia.com/gpu.present": "true"})], [], {}, "image-cannot-reach"),
         ([node("n", containerRuntimeVersion="cri-o://1.33")], [host("n", "t4")], {}, "image-cannot-reach"),
         ([node("n", architecture="ppc64le")], [host("n", "t4")], {}, "image-cannot-reach"),
@@ -136,3 +139,10 @@ def test_uninstall_under_a_limit_keeps_what_the_other_nodes_need():
     installed = replace(OURS, releases={name: Release(1, "deployed") for name in FRESH.releases})
     steps = _steps.for_uninstall(seen, installed, request(outside=["out"]))
     assert (list(steps.goals), steps.remove_releases, steps.remove_namespace) == (["in"], [], False)
+
+
+def test_uninstall_asks_consent_for_a_node_that_only_its_pool_labelled():
+    joined = node("n", {"fractional.gpu/profile": "default"}, {MEM: 14}, [reported(gpu("t4"), 14)])
+    steps = _steps.for_uninstall(observe([joined], [pod("llm", "n")], []), OURS, request())
+    assert codes(_guards.consent(request(), steps)) == ["needs-evict"]
+    assert [(mark["name"], mark["forget"]) for mark in steps.marks_last] == [("n", True)]

@@ -100,6 +100,12 @@ def test_the_schedulers_or_kubelets_reason_is_taken_at_first_sight(status, field
     assert words in getattr(seen, field)
 
 
+def test_a_card_whose_memory_is_all_in_use_is_no_free_slot():
+    seen, line = Probe("p"), {"error": "cuDevicePrimaryCtxRetain failed with CUDA_ERROR_OUT_OF_MEMORY (2)"}
+    _proof.note(seen, _trials.design(two_cards(), [])[0], pod("p", "n"), [], line)
+    assert (seen.no_slot, seen.failure) == (line["error"], None)
+
+
 def test_sidecars_add_to_a_pods_request_and_init_containers_do_not():
     def container(amount, **fields):
         return {"resources": {"limits": {MEM: amount}}, **fields}

@@ -63,6 +63,8 @@ spec:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
             readOnlyRootFilesystem: true
+            # Under SELinux the ordinary container type may not create a socket there.
+            seLinuxOptions: {type: spc_t}
             seccompProfile: {type: RuntimeDefault}
           volumeMounts:
             - {name: device-plugins, mountPath: /var/lib/kubelet/device-plugins}
