@@ -20,7 +20,7 @@ check: env
 	ruff check .
 	ruff format --check --quiet .
 	mypy
-	ansible-lint --offline --quiet
+	ansible-lint --offline -q
 	helm lint --quiet --strict charts/gpu-sharing
 	helm lint --quiet --strict charts/gpushare --set image=example.com/gpushare:1
 	pytest --quiet --numprocesses=2 tests/unit tests/simgpu
