@@ -17,6 +17,7 @@ CUresult find_context(CUcontext *context, struct gpu *gpu)
     if (!current) return CUDA_ERROR_INVALID_CONTEXT;
     if (!current->card) return CUDA_ERROR_CONTEXT_IS_DESTROYED;
     if (!read_gpu(current->card->minor, gpu) || gpu->lost) return CUDA_ERROR_UNKNOWN;
+    if (current->card->mps_limit && !mps_daemon_lives()) return CUDA_ERROR_MPS_RPC_FAILURE;
     *context = current;
     return current->fault;
 }

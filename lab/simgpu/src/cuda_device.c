@@ -21,7 +21,8 @@ CUresult cuInit(unsigned flags)
     for (unsigned minor = 0; minor < node.gpu_count; minor++) {
         /* A card under MIG offers only its instances, and computing on those is not simulated. */
         bool usable = !node.gpus[minor].lost && !node.gpus[minor].mig_enabled;
-        if (usable && gpu_access(minor) == ACCESS_ALLOWED) cards[card_count++].minor = minor;
+        if (usable && gpu_access(minor) == ACCESS_ALLOWED)
+            cards[card_count++] = (struct card){.minor = minor, .mps_limit = ask_mps_limit(&node.gpus[minor])};
     }
     if (!card_count) return CUDA_ERROR_NO_DEVICE;
     initialized_in = getpid();
@@ -104,6 +105,23 @@ CUresult cuDeviceTotalMem_v2(size_t *bytes, CUdevice device)
     return CUDA_SUCCESS;
 }
 
+CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device)
+{
+    HOLD(&driver_mutex);
+    struct card *card;
+    struct gpu gpu;
+    TRY(find_card(device, &card, &gpu));
+    REQUIRE(value);
+    switch (attribute) {
+    case CU_DEVICE_ATTRIBUTE_MPS_ENABLED: *value = card->mps_limit != 0; break;
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_MODE: *value = gpu.compute_mode; break;
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = gpu.capability_major; break;
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: *value = gpu.capability_minor; break;
+    default: return CUDA_ERROR_INVALID_VALUE;
+    }
+    return CUDA_SUCCESS;
+}
+
 #define ERROR(code, text) {code, #code, text}
 static const struct error { CUresult code; const char *name, *text; } errors[] = {
     ERROR(CUDA_SUCCESS, "no error"),
@@ -122,6 +140,7 @@ static const struct error { CUresult code; const char *name, *text; } errors[] =
     ERROR(CUDA_ERROR_CONTEXT_IS_DESTROYED, "context is destroyed"),
     ERROR(CUDA_ERROR_MISALIGNED_ADDRESS, "misaligned address"),
     ERROR(CUDA_ERROR_SYSTEM_DRIVER_MISMATCH, "system has unsupported display driver / cuda driver combination"),
+    ERROR(CUDA_ERROR_MPS_RPC_FAILURE, "the remote procedural call between the MPS server and the MPS client failed"),
     ERROR(CUDA_ERROR_UNKNOWN, "unknown error"),
 };
 

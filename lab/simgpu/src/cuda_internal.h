@@ -15,6 +15,7 @@ struct card {
     unsigned minor;
     int slot;       /* in the ledger, while bytes > 0 */
     uint64_t bytes; /* contexts and allocations */
+    uint64_t mps_limit; /* in bytes; 0 unless this process is an MPS client */
     CUcontext primary;
     unsigned primary_users;
     uint64_t period_start_us, period_busy_us;
@@ -41,6 +42,10 @@ CUresult check_initialized(void);
 CUresult find_card(CUdevice device, struct card **card, struct gpu *gpu);
 /* The calling thread's context, if it and its card still work. */
 CUresult find_context(CUcontext *context, struct gpu *gpu);
+
+/* 0 if no live daemon serves the card. */
+uint64_t ask_mps_limit(const struct gpu *gpu);
+bool mps_daemon_lives(void);
 
 CUresult take_memory(struct card *card, const struct gpu *gpu, uint64_t bytes);
 void return_memory(struct card *card, uint64_t bytes);

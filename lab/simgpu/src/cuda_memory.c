@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 
 /* Cards hand out memory in pages of this size. */
 #define PAGE_BYTES (2 * MIB)
@@ -15,13 +16,17 @@ static CUresult take_memory_alone(struct card *card, const struct gpu *gpu, uint
     struct usage usage;
     read_usage(card->minor, &usage);
     if (!card->bytes) {
-        bool taken = gpu->compute_mode == MODE_EXCLUSIVE_PROCESS && usage.count;
+        /* To the card, all MPS clients are one process: their server. */
+        unsigned rivals = usage.count - (card->mps_limit ? usage.mps_count : 0);
+        bool taken = gpu->compute_mode == MODE_EXCLUSIVE_PROCESS && rivals;
         if (taken || usage.free_slot < 0) return CUDA_ERROR_DEVICE_UNAVAILABLE;
         card->slot = usage.free_slot;
     }
     if (bytes > usable_bytes(gpu)) return CUDA_ERROR_OUT_OF_MEMORY; /* and the sums below cannot overflow */
     uint64_t wanted = in_pages(card->bytes + bytes);
     if (usage.bytes + wanted > usable_bytes(gpu) + in_pages(card->bytes)) return CUDA_ERROR_OUT_OF_MEMORY;
+    if (card->mps_limit && wanted > card->mps_limit) return CUDA_ERROR_OUT_OF_MEMORY;
+    if (card->mps_limit) publish_mps_client(card->minor, card->slot);
     if (!publish_memory(card->minor, card->slot, wanted)) return CUDA_ERROR_UNKNOWN;
     card->bytes += bytes;
     return CUDA_SUCCESS;
@@ -108,7 +113,10 @@ CUresult cuMemGetInfo_v2(size_t *free_bytes, size_t *total_bytes)
     struct usage usage;
     TRY(find_context(&context, &gpu));
     read_usage(context->card->minor, &usage);
-    if (free_bytes) *free_bytes = usable_bytes(&gpu) - usage.bytes;
+    uint64_t available = usable_bytes(&gpu) - usage.bytes;
+    const struct card *card = context->card;
+    if (card->mps_limit) available = MIN(available, card->mps_limit - in_pages(card->bytes));
+    if (free_bytes) *free_bytes = available;
     if (total_bytes) *total_bytes = usable_bytes(&gpu);
     return CUDA_SUCCESS;
 }

@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-enum gauge { MEMORY, BUSY, GAUGES };
+enum gauge { MEMORY, BUSY, MPS_CLIENT, GAUGES };
 /* Ranges are longer than any number, so a process's locks never touch, and the kernel never merges them. */
 #define RANGE (1LL << 48)
 /* The BUSY gauge is milliseconds * PERCENT_SPAN + percent, so that time and value are read together. */
@@ -49,6 +49,8 @@ void read_usage(unsigned minor, struct usage *usage)
             continue;
         }
         client.busy_percent = read_busy(minor, slot);
+        client.mps = read_gauge(range_start(minor, slot, MPS_CLIENT), NULL);
+        usage->mps_count += client.mps;
         usage->clients[usage->count++] = client;
         usage->bytes += client.bytes;
         usage->busy_percent += client.busy_percent;
@@ -62,9 +64,14 @@ void read_usage(unsigned minor, struct usage *usage)
 
 bool publish_memory(unsigned minor, int slot, uint64_t bytes)
 {
-    if (!bytes) write_gauge(range_start(minor, slot, BUSY), 0);
+    if (!bytes) {
+        write_gauge(range_start(minor, slot, BUSY), 0);
+        write_gauge(range_start(minor, slot, MPS_CLIENT), 0);
+    }
     return write_gauge(range_start(minor, slot, MEMORY), bytes);
 }
+
+void publish_mps_client(unsigned minor, int slot) { write_gauge(range_start(minor, slot, MPS_CLIENT), 1); }
 
 void publish_busy(unsigned minor, int slot, unsigned percent, uint64_t at_us)
 {

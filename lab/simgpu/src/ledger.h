@@ -14,11 +14,12 @@ struct client {
     unsigned pid; /* 0 when the process is outside the reader's pid namespace */
     uint64_t bytes;
     unsigned busy_percent;
+    bool mps;
 };
 
 struct usage {
     struct client clients[MAX_CLIENTS];
-    unsigned count;
+    unsigned count, mps_count;
     int free_slot; /* -1 when there is none */
     uint64_t bytes;
     unsigned busy_percent;
@@ -27,6 +28,7 @@ struct usage {
 void read_usage(unsigned minor, struct usage *usage);
 /* The caller holds lock_node() from reading the usage until it has published. Zero bytes give the slot back. */
 bool publish_memory(unsigned minor, int slot, uint64_t bytes);
+void publish_mps_client(unsigned minor, int slot);
 void publish_busy(unsigned minor, int slot, unsigned percent, uint64_t at_us);
 
 #pragma GCC visibility pop

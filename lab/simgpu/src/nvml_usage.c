@@ -62,17 +62,21 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t handle, nvmlMemory_t *memory)
     return NVML_SUCCESS;
 }
 
-nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t handle, unsigned *count, nvmlProcessInfo_t *infos)
+enum kind { COMPUTE, MPS, GRAPHICS };
+
+/* There are no graphics clients, and an MPS client is in the MPS list only. */
+static nvmlReturn_t list_processes(nvmlDevice_t handle, enum kind kind, unsigned *count, nvmlProcessInfo_t *infos)
 {
     struct device device;
     struct usage usage;
+    TRY(find_device(handle, kind == MPS ? "mps_processes" : NULL, &device));
     TRY(find_usage(handle, "processes", &device, &usage));
     REQUIRE(count);
     unsigned room = infos ? *count : 0;
     bool sized = supports(&device.gpu, "process_memory");
     *count = 0;
     for (const struct client *client = usage.clients; client < usage.clients + usage.count; client++) {
-        if (!client->pid) continue;
+        if (!client->pid || kind != (client->mps ? MPS : COMPUTE)) continue;
         uint64_t bytes = sized ? client->bytes : NVML_VALUE_NOT_AVAILABLE;
         if (*count < room) infos[*count] = (nvmlProcessInfo_t){client->pid, bytes, NO_INSTANCE, NO_INSTANCE};
         ++*count;
@@ -80,39 +84,32 @@ nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t handle, unsign
     return *count > room ? NVML_ERROR_INSUFFICIENT_SIZE : NVML_SUCCESS;
 }
 
-nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v2(nvmlDevice_t handle, unsigned *count, nvmlProcessInfo_v2_t *infos)
-{
-    return nvmlDeviceGetComputeRunningProcesses_v3(handle, count, infos);
-}
-
-/* The plain name has the old, shorter record. */
-nvmlReturn_t nvmlDeviceGetComputeRunningProcesses(nvmlDevice_t handle, unsigned *count, nvmlProcessInfo_v1_t *infos)
+static nvmlReturn_t list_processes_v1(nvmlDevice_t handle, enum kind kind, unsigned *count, nvmlProcessInfo_v1_t *infos)
 {
     nvmlProcessInfo_t records[MAX_CLIENTS];
-    TRY(nvmlDeviceGetComputeRunningProcesses_v3(handle, count, infos ? records : NULL));
+    TRY(list_processes(handle, kind, count, infos ? records : NULL));
     for (unsigned i = 0; i < *count; i++) infos[i] = (nvmlProcessInfo_v1_t){records[i].pid, records[i].usedGpuMemory};
     return NVML_SUCCESS;
 }
 
-/* There are no graphics or MPS clients. */
-#define EMPTY_LIST(function, record, field)                                    \
-    nvmlReturn_t function(nvmlDevice_t handle, unsigned *count, record *infos) \
-    {                                                                          \
-        struct device device;                                                  \
-        struct usage usage;                                                    \
-        TRY(find_device(handle, field, &device));                              \
-        TRY(find_usage(handle, "processes", &device, &usage));                 \
-        REQUIRE(count);                                                        \
-        *count = 0;                                                            \
-        return NVML_SUCCESS;                                                   \
+/* The plain name has the old, shorter record. */
+#define PROCESS_LIST(function, kind)                                                              \
+    nvmlReturn_t function(nvmlDevice_t handle, unsigned *count, nvmlProcessInfo_v1_t *infos)      \
+    {                                                                                             \
+        return list_processes_v1(handle, kind, count, infos);                                     \
+    }                                                                                             \
+    nvmlReturn_t function##_v2(nvmlDevice_t handle, unsigned *count, nvmlProcessInfo_v2_t *infos) \
+    {                                                                                             \
+        return list_processes(handle, kind, count, infos);                                        \
+    }                                                                                             \
+    nvmlReturn_t function##_v3(nvmlDevice_t handle, unsigned *count, nvmlProcessInfo_t *infos)    \
+    {                                                                                             \
+        return list_processes(handle, kind, count, infos);                                        \
     }
 
-EMPTY_LIST(nvmlDeviceGetGraphicsRunningProcesses, nvmlProcessInfo_v1_t, NULL)
-EMPTY_LIST(nvmlDeviceGetGraphicsRunningProcesses_v2, nvmlProcessInfo_v2_t, NULL)
-EMPTY_LIST(nvmlDeviceGetGraphicsRunningProcesses_v3, nvmlProcessInfo_t, NULL)
-EMPTY_LIST(nvmlDeviceGetMPSComputeRunningProcesses, nvmlProcessInfo_v1_t, "mps_processes")
-EMPTY_LIST(nvmlDeviceGetMPSComputeRunningProcesses_v2, nvmlProcessInfo_v2_t, "mps_processes")
-EMPTY_LIST(nvmlDeviceGetMPSComputeRunningProcesses_v3, nvmlProcessInfo_t, "mps_processes")
+PROCESS_LIST(nvmlDeviceGetComputeRunningProcesses, COMPUTE)
+PROCESS_LIST(nvmlDeviceGetMPSComputeRunningProcesses, MPS)
+PROCESS_LIST(nvmlDeviceGetGraphicsRunningProcesses, GRAPHICS)
 
 static nvmlReturn_t find_load(nvmlDevice_t handle, const char *field, struct device *device, struct usage *usage)
 {
