@@ -8,7 +8,7 @@ import uuid
 from pathlib import Path
 from typing import NoReturn
 
-from lab import build, cgroups, debian, driver, network, provision, topology
+from lab import build, cgroups, debian, driver, network, pci, provision, topology
 from lab.shell import LabError, run, write
 from lab.topology import Node
 
@@ -57,6 +57,7 @@ def main(name: str) -> NoReturn:
 
     root = _mount_root(node, built.debian)
     _mount_proc_and_sys(root, node)
+    pci.mount(root, node)
     _mount_dev(root)
     provision.install(root, node, lab, built)
     if node.has_driver:
