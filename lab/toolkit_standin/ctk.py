@@ -1,4 +1,4 @@
-"""`nvidia-ctk cdi generate` and `nvidia-ctk cdi list`."""
+"""`nvidia-ctk cdi generate`, `nvidia-ctk cdi list` and `nvidia-ctk hook`."""
 
 import argparse
 import re
@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from . import edits
+from . import edits, hook
 from .nvml import Nvml, ToolkitError
 
 _KIND = "nvidia.com/gpu"
@@ -58,6 +58,9 @@ def list_devices() -> None:
 
 
 def main() -> None:
+    if sys.argv[1:2] == ["hook"]:
+        hook.run(sys.argv[2:])
+        return
     parser = argparse.ArgumentParser(prog="nvidia-ctk", description="A stand-in for NVIDIA's nvidia-ctk.")
     parser.add_argument("--version", action="version", version="NVIDIA Container Toolkit CLI version 1.20.0 (stand-in)")
     parser.add_argument("group", choices=["cdi"])

@@ -1,15 +1,20 @@
-"""`nvidia-cdi-hook update-ldcache`: makes the mounted libraries loadable by their usual names."""
+"""`nvidia-cdi-hook`: makes the mounted libraries loadable by their usual names."""
 
 import json
 import os
 import sys
 from pathlib import Path
 
+# Specifications from NVIDIA's own programs ask for these too. The simulated driver needs nothing from them.
+_IDLE_HOOKS = ("create-symlinks", "enable-cuda-compat", "disable-device-node-modification")
 
-def main() -> None:
-    command, *options = sys.argv[1:] or [""]
+
+def run(arguments: list[str]) -> None:
+    command, *options = arguments or [""]
+    if command in _IDLE_HOOKS:
+        return
     if command != "update-ldcache":
-        sys.exit("This stand-in for nvidia-cdi-hook has only: update-ldcache --folder DIR")
+        sys.exit(f"This stand-in for nvidia-cdi-hook has no {command!r}, only: update-ldcache --folder DIR")
     folders = [option for option in options if option != "--folder"]
     bundle = Path(json.load(sys.stdin)["bundle"])
     root = bundle / json.loads((bundle / "config.json").read_text())["root"]["path"]
@@ -18,4 +23,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    run(sys.argv[1:])
