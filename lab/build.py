@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from lab import debian, images, paths, simgpu
+from lab import charts, debian, images, paths, pod_images, simgpu
 from lab.shell import LabError, run, write
 from lab.stages import stage
 
@@ -26,6 +26,8 @@ class Build:
     driver: Path
     images: Path
     wheelhouse: Path
+    pod_images: Path
+    charts: Path
 
     def save(self) -> None:
         write(_SAVED, json.dumps(vars(self), default=str))
@@ -48,7 +50,15 @@ def everything() -> Build:
         [system.name, driver / "bin/hold", paths.SOURCE / "images.py", paths.SOURCE / "oci.py"],
         lambda folder: images.build(folder, system, driver),
     )
-    return Build(system, kubernetes, driver, layouts, wheelhouse())
+    wheels = wheelhouse()
+    layers = stage(
+        "pod_images",
+        "the stand-ins for NVIDIA's and NFD's images",
+        [system.name, wheels.name, *pod_images.SOURCES, paths.SOURCE / "pod_images.py", paths.SOURCE / "oci.py"],
+        lambda folder: pod_images.build(folder, system, wheels),
+    )
+    packaged = stage("charts", "the stand-in charts", [charts.SOURCES], charts.package)
+    return Build(system, kubernetes, driver, layouts, wheels, layers, packaged)
 
 
 def wheelhouse() -> Path:

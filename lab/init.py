@@ -5,7 +5,7 @@ import signal
 import sys
 from pathlib import Path
 
-from lab import build, cgroups, cluster, instance, network, paths, pki, registry, ssh, topology
+from lab import build, cgroups, charts, cluster, instance, network, paths, pki, registry, ssh, topology
 from lab.daemons import Daemons
 from lab.shell import LabError, run
 
@@ -47,7 +47,7 @@ def _start(daemons: Daemons, lab: topology.Topology, built: build.Build) -> None
     registry.start(daemons, built.debian)
     cluster.start_api_server(daemons, built.kubernetes)
     ssh.configure(built.debian, lab.nodes)
-    registry.fill(daemons, built.images, lab.upstream_files("images/*.tar"))
+    registry.fill(daemons, built.images, built.pod_images, lab.upstream_files("images/*.tar"))
 
     api = cluster.Api()
     daemons.wait_for("the API server", api.unready)
@@ -55,6 +55,7 @@ def _start(daemons: Daemons, lab: topology.Topology, built: build.Build) -> None
     for node in lab.nodes:
         daemons.start(f"node-{node.name}", [Path(sys.executable), "-m", "lab.boot", node.name])
     cluster.add_distribution_objects(lab.nodes)
+    charts.publish(daemons, built.charts, lab.upstream_files("charts/*.tgz"))
 
     try:
         daemons.wait_for("the nodes to be Ready", lambda: cluster.unready_nodes(api, lab.nodes))

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from lab import debian, paths, registry
+from lab import charts, debian, paths, registry
 from lab.shell import run, write
-from lab.topology import GATEWAY, SERVICE_NETWORK, Node
+from lab.topology import GATEWAY, SERVICE_NETWORK, WEB_ADDRESS, Node
 
 
 def namespace(node: Node) -> Path:
@@ -13,6 +13,7 @@ def namespace(node: Node) -> Path:
 
 def hosts_file(nodes: list[Node]) -> str:
     lines = ["127.0.0.1 localhost", "::1 localhost", f"{GATEWAY} {' '.join(registry.NAMES)}"]
+    lines.append(f"{WEB_ADDRESS} {charts.WEB_NAME}")
     return "\n".join([*lines, *(f"{node.address} {node.name}" for node in nodes), ""])
 
 
@@ -21,6 +22,7 @@ def create(system: Path, nodes: list[Node]) -> None:
         run(*prefix, *debian.program(system, "usr/bin/ip"), "-batch", "-", stdin="\n".join([*commands, ""]))
 
     ip(["link set lo up", "link add lab0 type bridge", f"addr add {GATEWAY}/24 dev lab0", "link set lab0 up"])
+    ip([f"addr add {WEB_ADDRESS}/24 dev lab0"])
     for node in nodes:
         ip(
             [

@@ -5,7 +5,7 @@ import socket
 import tarfile
 from pathlib import Path
 
-from lab import debian, images, paths, pki
+from lab import debian, images, paths, pki, pod_images
 from lab.daemons import Daemons
 from lab.shell import LabError, run, write
 from lab.topology import GATEWAY
@@ -34,11 +34,12 @@ def start(daemons: Daemons, system: Path) -> None:
     daemons.start("registry", [*debian.program(system, "usr/bin/docker-registry"), "serve", config_file])
 
 
-def fill(daemons: Daemons, layouts: Path, archives: list[Path]) -> None:
+def fill(daemons: Daemons, layouts: Path, layers: Path, archives: list[Path]) -> None:
     """Pushes the stand-ins, then the archives, which thus replace a stand-in of the same name."""
     daemons.wait_for("the registry", _unreachable)
     for folder, name in images.NAMES.items():
         run("crane", "push", layouts / folder, name)
+    pod_images.push(layers)
     for archive in archives:
         for name in _names_in(archive):
             run("crane", "push", archive, name)

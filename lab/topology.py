@@ -12,6 +12,7 @@ LAYOUTS = ("k3s", "containerd")
 DEFAULT_NODES = ["tower:k3s:rtx3060", "rack:containerd:rtx3090,rtx3090", "pi:containerd"]
 
 GATEWAY = "10.77.0.1"  # the control plane and the registry
+WEB_ADDRESS = "10.77.0.2"  # the chart repository, which needs a port 443 of its own
 API_PORT = 6443
 POD_NETWORK = "10.244.0.0/16"
 SERVICE_NETWORK = "10.96.0.0/16"

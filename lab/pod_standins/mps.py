@@ -1,0 +1,89 @@
+"""`mps-control-daemon`. To the simulated CUDA, a live daemon is a locked file of limits (cuda_mps.c)."""
+
+import ctypes
+import fcntl
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+
+import pynvml
+
+from lab.pod_standins import config, gpus, process
+from lab.pod_standins.process import Fatal, log
+
+ROOT = Path("/mps")
+_MS_REMOUNT, _MS_BIND = 32, 4096
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def pipe_folder(sharing: config.Sharing) -> Path:
+    return ROOT / sharing.resource / "pipe"
+
+
+def answers(sharing: config.Sharing) -> bool:
+    try:
+        with (pipe_folder(sharing) / "control").open() as control:
+            fcntl.flock(control, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
+def client_limit(capability: tuple[int, int]) -> int:
+    return 48 if capability >= (7, 5) else 16
+
+
+def allow_driver_settings() -> None:
+    """The simulated driver takes write access to its state for root, and the runtime mounts that read-only."""
+    for state in Path("/usr/lib/firmware/nvidia").glob("*/gsp_sim.bin"):
+        _mount("none", state, _MS_REMOUNT | _MS_BIND)
+
+
+@contextmanager
+def _serving(sharing: config.Sharing) -> Iterator[None]:
+    cards = gpus.discover()
+    for gpu in cards:
+        if sharing.replicas > (limit := client_limit(gpu.capability)):
+            raise Fatal(f"invalid MPS configuration: maximum allowed replicas exceeded: {sharing.replicas} > {limit}")
+    for gpu in cards:
+        pynvml.nvmlDeviceSetComputeMode(gpu.handle, pynvml.NVML_COMPUTEMODE_EXCLUSIVE_PROCESS)
+    folder = pipe_folder(sharing)
+    folder.mkdir(parents=True, exist_ok=True)
+    # A new file each time, so that the last daemon's clients stay cut off.
+    with (folder / "starting").open("w") as control:
+        fcntl.flock(control, fcntl.LOCK_EX)
+        control.writelines(f"{gpu.uuid} {gpu.total_mib // sharing.replicas}\n" for gpu in cards)
+        control.flush()
+        (folder / "starting").replace(folder / "control")
+        log(f"Started MPS daemon for {sharing.resource}")
+        yield
+    (folder / "control").unlink()
+    for gpu in cards:  # whatever the mode was before
+        pynvml.nvmlDeviceSetComputeMode(gpu.handle, pynvml.NVML_COMPUTEMODE_DEFAULT)
+
+
+def _mount(kind: str, target: Path, flags: int = 0) -> None:
+    if _libc.mount(b"shm", bytes(target), kind.encode(), ctypes.c_ulong(flags), None):
+        raise Fatal(f"error mounting {target}: {os.strerror(ctypes.get_errno())}")
+
+
+def _replace_shared_memory() -> None:
+    """The mount reaches the host, and nothing ever removes it."""
+    folder = ROOT / "shm"
+    folder.mkdir(exist_ok=True)
+    _libc.umount(bytes(folder))
+    _mount("tmpfs", folder)
+
+
+def main() -> None:
+    if sys.argv[1:] == ["mount-shm"]:
+        _replace_shared_memory()
+        return
+    allow_driver_settings()
+    event = None
+    while event != "stop":
+        sharing = config.load().sharing
+        with _serving(sharing) if sharing.strategy == "mps" and sharing.replicas > 1 else nullcontext():
+            event = process.next_event()

@@ -1,0 +1,144 @@
+"""`nvidia-device-plugin`: reads its config at start, on SIGHUP and when kubelet restarts, and at no other time."""
+
+import ctypes
+import os
+import queue
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+import grpc
+import pynvml
+
+from lab.pod_standins import config, gpus, mps, process
+from lab.pod_standins.allocation import Offer
+from lab.pod_standins.process import Fatal, log
+from lab.pod_standins.wire import field, pair, parse
+
+_SOCKETS = Path("/var/lib/kubelet/device-plugins")
+_OPTIONS = field(2, True)  # GetPreferredAllocation is available
+_RETRY_SECONDS = 30
+_APPLICATION_XIDS = {13, 31, 43, 45, 68, 109}
+_IN_CREATE = 0x100
+
+
+class Plugin:
+    def __init__(self, offer: Offer) -> None:
+        self._offer = offer
+        self._resource = offer.config.sharing.resource
+        self._socket = _SOCKETS / f"nvidia-{self._resource.partition('/')[2]}.sock"
+        self._failed_cards: queue.SimpleQueue[str | None] = queue.SimpleQueue()
+        self._stopped = False
+        self._server = grpc.server(ThreadPoolExecutor(4))
+
+    def start(self) -> bool:
+        if self._offer.config.sharing.strategy == "mps" and not mps.answers(self._offer.config.sharing):
+            log("Failed to start plugin: error waiting for MPS daemon: error checking MPS daemon health")
+            return False
+        methods: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {
+            "GetDevicePluginOptions": grpc.unary_unary_rpc_method_handler(lambda *_: _OPTIONS),
+            "ListAndWatch": grpc.unary_stream_rpc_method_handler(self._list_and_watch),
+            "GetPreferredAllocation": grpc.unary_unary_rpc_method_handler(self._prefer),
+            "Allocate": grpc.unary_unary_rpc_method_handler(self._allocate),
+        }
+        self._server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler("v1beta1.DevicePlugin", methods)])
+        self._socket.unlink(missing_ok=True)
+        self._server.add_insecure_port(f"unix://{self._socket}")
+        self._server.start()
+        process.in_background(self._watch_health)
+        request = pair("v1beta1", self._socket.name) + field(3, self._resource) + field(4, _OPTIONS)
+        options = [("grpc.default_authority", "localhost"), ("grpc.initial_reconnect_backoff_ms", 100)]
+        try:
+            with grpc.insecure_channel(f"unix://{_SOCKETS}/kubelet.sock", options) as channel:
+                register: grpc.UnaryUnaryMultiCallable[bytes, bytes]
+                register = channel.unary_unary("/v1beta1.Registration/Register")
+                register(request, timeout=5, wait_for_ready=True)
+        except grpc.RpcError as error:
+            log(f"Could not register device plugin: {error}")
+            return False
+        log(f"Registered device plugin for '{self._resource}' with Kubelet")
+        return True
+
+    def stop(self) -> None:
+        self._stopped = True
+        self._server.stop(None).wait()
+        self._socket.unlink(missing_ok=True)
+
+    def _list_and_watch(self, _: bytes, context: grpc.ServicerContext) -> Iterator[bytes]:
+        context.add_callback(lambda: self._failed_cards.put(None))
+        health = {gpu.uuid: "Healthy" for gpu in self._offer.devices.values()}
+        while True:
+            yield field(1, *(pair(device, health[gpu.uuid]) for device, gpu in self._offer.devices.items()))
+            if not (card := self._failed_cards.get()):
+                return
+            health[card] = "Unhealthy"  # until the next reload
+
+    def _prefer(self, request: bytes, _: grpc.ServicerContext) -> bytes:
+        wishes = [parse(container) for container in parse(request)[1]]
+        choices = [self._offer.prefer(_texts(wish[1]), _texts(wish[2]), sum(wish[3])) for wish in wishes]
+        return field(1, *(field(1, *choice) for choice in choices))
+
+    def _allocate(self, request: bytes, context: grpc.ServicerContext) -> bytes:
+        try:
+            return field(1, *(self._offer.grant(_texts(parse(container)[1])) for container in parse(request)[1]))
+        except ValueError as error:
+            reason = f'invalid allocation request for "{self._resource}": invalid request: {error}'
+            context.abort(grpc.StatusCode.UNKNOWN, reason)
+
+    def _watch_health(self) -> None:
+        events = pynvml.nvmlEventSetCreate()
+        for gpu in {gpu.uuid: gpu for gpu in self._offer.devices.values()}.values():
+            with suppress(pynvml.NVMLError):
+                pynvml.nvmlDeviceRegisterEvents(gpu.handle, pynvml.nvmlEventTypeXidCriticalError, events)
+        while not self._stopped:
+            try:
+                event = pynvml.nvmlEventSetWait_v2(events, 5000)
+                if event.eventData not in _APPLICATION_XIDS:
+                    self._failed_cards.put(pynvml.nvmlDeviceGetUUID(event.device))
+            except pynvml.NVMLError as error:
+                if error.value != pynvml.NVML_ERROR_TIMEOUT:  # as upstream: if it cannot tell which, all are unhealthy
+                    for card in {gpu.uuid for gpu in self._offer.devices.values()}:
+                        self._failed_cards.put(card)
+                    break
+        pynvml.nvmlEventSetFree(events)
+
+
+def _texts(values: list[bytes]) -> list[str]:
+    return [value.decode() for value in values]
+
+
+def _reload_when_kubelet_starts() -> None:
+    libc = ctypes.CDLL(None)
+    descriptor = libc.inotify_init()
+    if libc.inotify_add_watch(descriptor, bytes(_SOCKETS), _IN_CREATE) < 0:
+        raise Fatal(f"failed to create FS watcher for {_SOCKETS}")
+    while True:
+        if b"kubelet.sock\0" in os.read(descriptor, 4096):
+            process.events.put("reload")
+
+
+def _configured_plugin() -> Plugin | None:
+    settings = config.load()
+    if settings.sharing.strategy == "mps" and settings.mig_strategy == "mixed":
+        raise Fatal("using --mig-strategy=mixed is not supported with MPS")
+    try:
+        offer = Offer(settings, gpus.discover())
+    except Fatal as error:
+        if settings.fail_on_init_error:
+            raise
+        log(f"{error}\nNo devices found. Waiting indefinitely.")
+        return None
+    if any(strategy.startswith("cdi-") for strategy in settings.list_strategies):
+        offer.write_cdi_specification(pynvml.nvmlSystemGetDriverVersion())
+    return Plugin(offer) if offer.devices else None
+
+
+def main() -> None:
+    process.in_background(_reload_when_kubelet_starts)
+    event = None
+    while event != "stop":
+        plugin = _configured_plugin()
+        event = process.next_event(_RETRY_SECONDS if plugin and not plugin.start() else None)
+        if plugin:
+            plugin.stop()
