@@ -64,17 +64,18 @@ def _apply(label: str) -> None:
 
 
 def _follow_label() -> None:
-    applied = None
+    applied = ""
     for node in kube.watch("/api/v1/nodes", f"fieldSelector=metadata.name%3D{os.environ['NODE_NAME']}"):
         label = node["metadata"].get("labels", {}).get(os.environ["NODE_LABEL"], "")
         if label != applied:
             _apply(label)
             applied = label
-        if os.environ.get("ONESHOT") == "true":
-            process.events.put("stop")
-            return
 
 
 def main() -> None:
-    process.in_background(_follow_label)
-    process.wait_for_stop()
+    # Upstream acts once before it has heard from the API server. So the init container never sees the label,
+    # and a sidecar that restarts goes back to the default first.
+    _apply("")
+    if os.environ.get("ONESHOT") != "true":
+        process.in_background(_follow_label)
+        process.wait_for_stop()

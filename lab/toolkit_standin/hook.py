@@ -6,7 +6,12 @@ import sys
 from pathlib import Path
 
 # Specifications from NVIDIA's own programs ask for these too. The simulated driver needs nothing from them.
-_IDLE_HOOKS = ("create-symlinks", "enable-cuda-compat", "disable-device-node-modification")
+_IDLE_HOOKS = (
+    "create-symlinks",
+    "enable-cuda-compat",
+    "disable-device-node-modification",
+    "update-application-profile",
+)
 
 
 def run(arguments: list[str]) -> None:

@@ -7,15 +7,19 @@ import pytest
 KEY_LABEL = "nvidia.com/device-plugin.config"
 NFD_VALUES = {"gc": {"enable": False}, "worker": {"config": {"sources": {"pci": {"deviceLabelFields": ["vendor"]}}}}}
 NVIDIA_VALUES = {"config": {"name": "configs"}, "nfd": {"enabled": False}, "runtimeClassName": "nvidia"}
+PLUGIN_CHART = ["nvidia-device-plugin", "--repo=https://nvidia.github.io/k8s-device-plugin", "--version=0.20.0"]
+PLUGIN_VALUES = {**NVIDIA_VALUES, "deviceListStrategy": "cdi-cri", "nvidiaDriverRoot": "/"}
 RELEASES = {
     "nfd": (["oci://registry.k8s.io/nfd/charts/node-feature-discovery", "--version=0.19.0"], NFD_VALUES),
     "gfd": (
         ["oci://lab.invalid/charts/nvidia-device-plugin", "--version=0.20.0"],
         {**NVIDIA_VALUES, "gfd": {"enabled": True}, "devicePlugin": {"enabled": False}},
     ),
-    "plugin": (
-        ["nvidia-device-plugin", "--repo=https://nvidia.github.io/k8s-device-plugin", "--version=0.20.0"],
-        {**NVIDIA_VALUES, "deviceListStrategy": "cdi-cri", "nvidiaDriverRoot": "/"},
+    "plugin": (PLUGIN_CHART, {**PLUGIN_VALUES, "nodeSelector": {"kubernetes.io/hostname": "rack"}}),
+    # The MPS sidecar crashes for ever on a node whose key is not its release's default.
+    "mps": (
+        PLUGIN_CHART,
+        {**PLUGIN_VALUES, "config": {"name": "configs", "default": "mps"}, "nodeSelector": {KEY_LABEL: "mps"}},
     ),
 }
 
@@ -96,7 +100,7 @@ def test_mps_clients_run_together_within_their_share(stack):
     # The plugin would try again only after 30 s.
     pods = json.loads(stack.run("kubectl", "get", "pods", "--field-selector=spec.nodeName=tower", "--output=json"))
     for pod in (pod["metadata"] for pod in pods["items"]):
-        if pod["generateName"] == "plugin-nvidia-device-plugin-":
+        if pod["generateName"] == "mps-nvidia-device-plugin-":
             stack.run("kubectl", "delete", "pod", pod["name"], "--wait=false")
     stack.wait_for_gpus("tower", 4)
     pods = [stack.hold("tower", mib) for mib in (2900, 2900, 3100)]
@@ -107,7 +111,7 @@ def test_mps_clients_run_together_within_their_share(stack):
 
 def test_uninstalling_takes_the_labels_away_and_resets_the_compute_mode(stack):
     stack.lab.kubectl("delete", "pods", "--all")
-    stack.run("helm", "uninstall", "plugin", "gfd")
+    stack.run("helm", "uninstall", "mps", "plugin", "gfd")
     stack.lab.until(lambda: "nvidia.com/gpu.product" not in stack.labels("rack"))
     stack.lab.until(lambda: "mps-control-daemon" not in stack.run("kubectl", "get", "pods"))
     stack.lab.ssh("tower", "hold 1 >/dev/null & first=$!; timeout 1 hold 1; test $? = 124 && kill $first")
