@@ -46,7 +46,8 @@ def _hang_up(program: str) -> None:
     for command_line in Path("/proc").glob("[0-9]*/cmdline"):
         with suppress(OSError, IndexError):
             # By bare name, as the charts start them; so the path that the MPS sidecar is given finds nothing.
-            if Path(command_line.read_text(errors="replace").split("\0")[1]).name == program:
+            last_argument = command_line.read_text(errors="replace").split("\0")[-2]
+            if Path(last_argument).name == program:
                 os.kill(int(command_line.parent.name), signal.SIGHUP)
                 return
     raise Fatal("error finding pid: no process found")
