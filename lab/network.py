@@ -35,6 +35,8 @@ def create(system: Path, nodes: list[Node]) -> None:
         own = ["link set lo up", f"addr add {node.address}/24 dev eth0", "link set eth0 up"]
         routes = [f"route add {SERVICE_NETWORK} dev eth0", *(_pod_route(other) for other in nodes if other != node)]
         ip([*own, *routes], "nsenter", f"--net={namespace(node)}")
+    # ip shares this mount, so a node that drops its old root would take the namespaces of those yet to boot.
+    run("mount", "--make-rprivate", "/run/netns")
 
     hosts = write(paths.PRIVATE / "hosts", hosts_file(nodes))
     run("mount", "--bind", hosts, "/etc/hosts")
