@@ -1,4 +1,4 @@
-"""NFD, GFD and NVIDIA's plugin, installed as a user would. The same tests hold for the real ones under LAB_UPSTREAM."""
+"""NFD, GFD and NVIDIA's plugin, installed as a user would."""
 
 import json
 
