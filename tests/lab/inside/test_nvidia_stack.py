@@ -62,6 +62,7 @@ class Stack:
 @pytest.fixture(scope="module")
 def stack(lab):
     stack = Stack(lab)
+    lab.kubectl("delete", "pods", "--all")  # MPS cannot have a card that an earlier test still holds
     lab.kubectl("create", "namespace", stack.namespace)
     lab.kubectl("label", "namespace", stack.namespace, "pod-security.kubernetes.io/enforce=privileged")
     configs = {"default": "version: v1", "sliced": sharing("timeSlicing", 4), "mps": sharing("mps", 4)}
