@@ -20,6 +20,7 @@ check: env
 	ruff check .
 	ruff format --check --quiet .
 	mypy
+	mypy charts/gpu-sharing/files/judge.py
 	ansible-lint --offline -q
 	helm lint --quiet --strict charts/gpu-sharing
 	helm lint --quiet --strict charts/gpushare --set image=example.com/gpushare:1

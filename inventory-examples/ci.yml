@@ -1,9 +1,9 @@
 ---
-# A pipeline with a kubeconfig and no SSH. The nodes already have driver, toolkit and a CDI spec.
+# A pipeline with a kubeconfig and no SSH. The nodes already have driver and toolkit.
 all:
   vars:
-    gpu_sharing_image_push: registry.example.com/ci/gpushare
     gpu_sharing_verify_junit: reports/gpu-sharing.xml
     gpu_sharing_profiles:
       - name: default
-        strategy: gpushare
+        strategy: time-slicing
+        replicas: 4

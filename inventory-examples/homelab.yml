@@ -1,10 +1,11 @@
 ---
-# A K3s box with one card, and a Raspberry Pi beside it. The image is built here and imported over SSH.
+# A K3s box with one card. Raspberry Pis and other nodes without a GPU need not be listed.
 all:
   vars:
     gpu_sharing_profiles:
       - name: default
-        strategy: gpushare # Pods ask for GiB: fractional.gpu/gpu-mem: 4
+        strategy: time-slicing # Four pods can each ask for nvidia.com/gpu: 1.
+        replicas: 4
   children:
     gpu_nodes:
       hosts:

@@ -5,12 +5,15 @@ all:
     gpu_sharing_context: production
     gpu_sharing_registry: mirror.example.com
     gpu_sharing_image_push: registry.example.com/platform/gpushare
+    gpu_sharing_taint: true
     gpu_sharing_profiles:
       - name: inference
         match: {product: "*T4*"}
-        strategy: gpushare
-        resource: example.com/gpu-share
-        shares: 4
+        strategy: mps
+        replicas: 4
+      - name: training
+        match: {product: "*A100*"}
+        strategy: exclusive
       - name: notebooks
         match: {labels: {example.com/pool: notebooks}}
         strategy: gpushare

@@ -35,6 +35,12 @@
         name: fractional.gpu.common
         rolespec_validate: false
 
+    - name: Discover the cards that no host has told
+      ansible.builtin.include_role:
+        name: fractional.gpu.discovery
+        tasks_from: first
+      when: __common_plan.steps.discover
+
     - name: Build the image
       ansible.builtin.import_role:
         name: fractional.gpu.gpushare
@@ -60,9 +66,37 @@
       ansible.builtin.import_role:
         name: fractional.gpu.profiles
 
-    - name: Run the device plugin
+    - name: Run discovery
+      ansible.builtin.import_role:
+        name: fractional.gpu.discovery
+
+    - name: Run NVIDIA's plugin
+      ansible.builtin.import_role:
+        name: fractional.gpu.device_plugin
+
+    - name: Run the gpushare plugin
       ansible.builtin.import_role:
         name: fractional.gpu.gpushare
+
+    - name: Take each node to its profile
+      ansible.builtin.import_role:
+        name: fractional.gpu.profiles
+        tasks_from: settle
+
+    - name: Remove NVIDIA's plugin if it is no longer needed
+      ansible.builtin.import_role:
+        name: fractional.gpu.device_plugin
+        tasks_from: remove
+
+    - name: Remove the gpushare plugin if it is no longer needed
+      ansible.builtin.import_role:
+        name: fractional.gpu.gpushare
+        tasks_from: remove
+
+    - name: Remove discovery if it is no longer needed
+      ansible.builtin.import_role:
+        name: fractional.gpu.discovery
+        tasks_from: remove
 
     - name: Tidy the nodes
       ansible.builtin.import_role:

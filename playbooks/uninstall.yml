@@ -35,14 +35,24 @@
         name: fractional.gpu.common
         rolespec_validate: false
 
-    - name: Take the profiles off the nodes
+    - name: Take the plugins off the nodes
       ansible.builtin.import_role:
         name: fractional.gpu.profiles
-        tasks_from: label
+        tasks_from: settle
 
-    - name: Remove the device plugin
+    - name: Remove NVIDIA's plugin
+      ansible.builtin.import_role:
+        name: fractional.gpu.device_plugin
+        tasks_from: remove
+
+    - name: Remove the gpushare plugin
       ansible.builtin.import_role:
         name: fractional.gpu.gpushare
+        tasks_from: remove
+
+    - name: Remove discovery
+      ansible.builtin.import_role:
+        name: fractional.gpu.discovery
         tasks_from: remove
 
     - name: Remove the rest

@@ -50,6 +50,7 @@ def node(name, labels=None, allocatable=None, cards=None, profile=None, ready=Tr
     return {
         "kind": "Node",
         "metadata": {"name": name, "labels": dict(labels or {}), "annotations": annotations},
+        "spec": {},
         "status": {
             "allocatable": {key: str(value) for key, value in (allocatable or {}).items()},
             "conditions": [{"type": "Ready", "status": str(ready)}],

@@ -1,5 +1,5 @@
 apiVersion: v2
 name: gpu-sharing
-description: What every way of sharing NVIDIA GPUs needs in a cluster, a RuntimeClass and a quota
+description: Turns sharing profiles into the config of NVIDIA's device plugin, and adds the RuntimeClass and quota that it needs
 type: application
 version: 0.1.0

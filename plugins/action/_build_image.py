@@ -26,5 +26,5 @@ class ActionModule(ActionBase):
                 image.write_archive(archive, architecture, registry)
         except image.BuildError as error:
             hint = "The mirror is gpu_sharing_registry; gpu_sharing_image takes a ready image instead."
-            return {"failed": True, "msg": f"{error}\n{hint} Nothing was changed on the hosts or in the cluster."}
+            return {"failed": True, "msg": f"{error}\n{hint}"}
         return {"changed": needs_push, "archives": {architecture: str(path) for architecture, path in archives.items()}}

@@ -11,6 +11,7 @@ import hashlib
 from pathlib import Path
 from typing import Any
 
+from ansible import constants
 from ansible.plugins.lookup import LookupBase
 
 from ...gpushare import image
@@ -42,9 +43,9 @@ class LookupModule(LookupBase):
             "hosts_outside_limit": outside_limit,
             "hosts_unreachable": unreachable,
         }
-        return [{"hosts": hosts, "charts": str(charts), "request": request}]
+        return [{"hosts": hosts, "charts": str(charts), "scratch": constants.DEFAULT_LOCAL_TMP, "request": request}]
 
 
 def _digest(chart: Path) -> str:
-    files = sorted(path for path in chart.rglob("*") if path.is_file())
+    files = sorted(path for path in chart.rglob("*") if path.is_file() and path.suffix != ".pyc")
     return hashlib.sha256(b"".join(hashlib.sha256(path.read_bytes()).digest() for path in files)).hexdigest()

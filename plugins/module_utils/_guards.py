@@ -5,15 +5,17 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from . import _marks
-from ._findings import ERROR, WARNING, Finding, listing
-from ._installed import BASE, GPUSHARE, Installed
-from ._names import PROFILE_LABEL
-from ._objects import dig, full_name, gpu_resources, labels_of, offered, our_resources, report_of, requested
+from . import _goals, _releases, _stack
+from ._findings import ERROR, NOTE, WARNING, Finding, listing
+from ._installed import Installed
+from ._names import PROFILE_LABEL, STRATEGY_LABEL
+from ._objects import dig, full_name, gpu_resources, labels_of, offered, report_of
 from ._observe import NodeView, Observation
 from ._plan import Plan
 from ._profiles import for_chart
-from ._steps import Request, Steps
+from ._request import Request
+from ._stack import GFD, PLUGIN_STRATEGIES
+from ._steps import Steps
 from ._table import amounts
 
 OLDEST_KUBERNETES = (1, 30)
@@ -22,13 +24,26 @@ _USE_A_REGISTRY = "set gpu_sharing_image_push to a repository that the nodes can
 
 
 def for_install(plan: Plan, seen: Observation, installed: Installed, request: Request, steps: Steps) -> list[Finding]:
-    findings = [*_unavailable(plan), *_cluster(installed), *consent(request, steps)]
+    findings = [*_unavailable(plan, installed, request), *_cluster(installed), *consent(request, steps)]
     for name in steps.verify:
-        findings += _foreign_plugin(plan, seen.nodes[name])
-        findings += _without_cdi(seen.nodes[name])
-        findings += _image_delivery(seen.nodes[name], request)
+        view, by_agent = seen.nodes[name], dig(steps.goals[name], "profile", "strategy") == "gpushare"
+        findings += _foreign_plugin(plan, view, installed)
+        findings += _without_cdi(view, by_agent)
+        findings += _image_delivery(view, request) if by_agent else []
     for name, reason in steps.held.items():
-        findings += _held(plan, seen.nodes[name], request, reason)
+        findings += _held(plan, seen.nodes[name], installed, request, reason)
+    if steps.discover:
+        message = "the cards of nodes without a host are not known yet."
+        findings.append(Finding(NOTE, "discovery-first", "cluster", message, "install runs discovery and plans again."))
+    return findings
+
+
+def for_uninstall(installed: Installed, request: Request, steps: Steps) -> list[Finding]:
+    findings = list(consent(request, steps))
+    if steps.held and steps.goals and installed.default_profile:
+        message = f"profile {installed.default_profile} takes every GPU node, so a restored one would be shared again."
+        fix = "Uninstall without --limit, or give the profile a match and run install."
+        findings.append(Finding(ERROR, "node-out-of-reach", "--limit", message, fix))
     return findings
 
 
@@ -36,7 +51,7 @@ def consent(request: Request, steps: Steps) -> Iterator[Finding]:
     for name, goal in steps.goals.items():
         if goal["evict"]:
             pods = listing(f"{pod['namespace']}/{pod['name']}" for pod in goal["evict"])
-            message = f"these pods hold GPU slices that will no longer exist: {pods}."
+            message = f"these pods hold GPUs in a way that will no longer exist: {pods}."
             if "evict" in request.settings["allow"]:
                 yield Finding(WARNING, "will-evict", f"node {name}", message, "They will be evicted.")
             else:
@@ -44,16 +59,30 @@ def consent(request: Request, steps: Steps) -> Iterator[Finding]:
                 yield Finding(ERROR, "needs-evict", f"node {name}", message, fix)
 
 
-def _unavailable(plan: Plan) -> Iterator[Finding]:
+def _unavailable(plan: Plan, installed: Installed, request: Request) -> Iterator[Finding]:
     for profile in plan.profiles:
-        where = f"profile {profile['name']}"
-        if profile["strategy"] != "gpushare":
-            message = f"this release can plan strategy {profile['strategy']}, but installs only gpushare."
-            fix = "Use strategy gpushare, or remove the profile; nodes that no profile matches are left alone."
-            yield Finding(ERROR, "not-available", where, message, fix)
+        strategy, problem = profile["strategy"], None
+        if strategy == "mig":
+            problem = "this release can plan strategy mig, but not install it.", "Use another, or remove the profile."
         elif profile.get("enforce", "report") != "report":
-            message = f"this release does not watch memory use, so enforce: {profile['enforce']} would do nothing."
-            yield Finding(ERROR, "not-available", where, message, "Remove enforce.")
+            problem = (
+                f"memory use is not watched, so enforce: {profile['enforce']} would do nothing.",
+                "Remove enforce.",
+            )
+        elif strategy in PLUGIN_STRATEGIES and (installed.has_operator or request.settings["stack"] == "operator"):
+            problem = (
+                "this release can neither install nor configure a GPU Operator.",
+                "Set sharing in its ClusterPolicy.",
+            )
+        elif strategy in PLUGIN_STRATEGIES and installed.foreign(GFD):
+            cause = (
+                f"{strategy} needs a discovery that reads our config, and {listing(installed.foreign(GFD))} is there."
+            )
+            problem = cause, "Remove that one first."
+        elif strategy in PLUGIN_STRATEGIES and not request.settings["discovery"]:
+            problem = f"{strategy} cannot be installed without discovery.", "Remove gpu_sharing_discovery: false."
+        if problem:
+            yield Finding(ERROR, "not-available", f"profile {profile['name']}", *problem)
 
 
 def _cluster(installed: Installed) -> Iterator[Finding]:
@@ -67,19 +96,14 @@ def _cluster(installed: Installed) -> Iterator[Finding]:
         fix = f"Wait until it has gone; `kubectl describe namespace {namespace}` says what holds it."
         yield Finding(ERROR, "namespace-terminating", f"namespace {namespace}", "it is being deleted.", fix)
 
-    foreign = [
-        full_name(a) for a in installed.agents if not installed.is_ours or a["metadata"]["namespace"] != namespace
-    ]
-    foreign = foreign or [
-        f"{namespace}/{n}" for n, r in installed.releases.items() if r.exists and not installed.is_ours
-    ]
+    by_hand = [f"{namespace}/{name}" for name, release in installed.releases.items() if release.exists]
+    foreign = installed.foreign("gpushare.agent") or ([] if installed.is_ours else by_hand)
     if foreign:
         message = f"{listing(foreign)} was installed without these playbooks."
         yield Finding(
             ERROR, "foreign-release", "cluster", message, "Keep managing it with Helm, or uninstall it first."
         )
-    for name in (BASE, GPUSHARE):
-        release = installed.releases[name]
+    for name, release in installed.releases.items():
         if release.status.startswith(("pending", "uninstalling")):
             message = f"Helm has it as {release.status}: another run is at work, or one was cut off."
             secret = f"sh.helm.release.v1.{name}.v{release.revision}"
@@ -87,25 +111,35 @@ def _cluster(installed: Installed) -> Iterator[Finding]:
             yield Finding(ERROR, "release-pending", f"release {name}", message, fix)
 
 
-def _foreign_plugin(plan: Plan, view: NodeView) -> Iterator[Finding]:
-    foreign = {name: n for name, n in plan.nodes[view.name].now.items() if name not in our_resources(view.node)}
-    if foreign:
-        message = f"another device plugin offers {amounts(foreign)} there, and two plugins would sell each card twice."
+def _foreign_plugin(plan: Plan, view: NodeView, installed: Installed) -> Iterator[Finding]:
+    ours = _goals.former_resources(view, installed.namespace_name)
+    foreign = {name: n for name, n in plan.nodes[view.name].now.items() if name not in ours}
+    # One that is failing offers nothing now, but will when it recovers.
+    plugins = [
+        full_name(pod)
+        for pod in view.pods
+        if not _stack.daemon_set_of(pod, installed.namespace_name)
+        and any("k8s-device-plugin" in container.get("image", "") for container in pod["spec"]["containers"])
+        and any("device-plugins" in (dig(v, "hostPath", "path") or "") for v in pod["spec"].get("volumes", []))
+    ]
+    holders = [full_name(pod) for pod in _goals.holders(view.pods, gpu_resources(view.node).keys() - ours)]
+    if foreign or plugins:
+        message = (
+            f"another device plugin is there ({listing(plugins) or amounts(foreign)}); two would sell each card twice."
+        )
         fix = "Take that plugin off the node, or narrow the profile's match."
         yield Finding(ERROR, "foreign-plugin", f"node {view.name}", message, fix)
-        return
-    withdrawn = gpu_resources(view.node).keys() - our_resources(view.node)
-    pods = [full_name(pod) for pod in view.pods if any(requested(pod, resource) for resource in withdrawn)]
-    if pods:
-        message = f"these pods still hold GPUs from another plugin, which we would sell again: {listing(pods)}."
+    elif holders:
+        message = f"these pods still hold GPUs from another plugin, which we would sell again: {listing(holders)}."
         yield Finding(ERROR, "foreign-pods", f"node {view.name}", message, "Stop them first.")
 
 
-def _without_cdi(view: NodeView) -> Iterator[Finding]:
+def _without_cdi(view: NodeView, by_agent: bool) -> Iterator[Finding]:
     if view.host and view.host.facts.get("cdi") is False:
-        message = "CDI is off in its containerd, so pods would get slices but no GPU."
+        effect = "would get slices but no GPU" if by_agent else "get their GPU only with runtimeClassName: nvidia"
         fix = "Set enable_cdi = true in the CRI section of containerd's config, and restart containerd."
-        yield Finding(ERROR, "cdi-off", f"node {view.name}", message, fix)
+        message = f"CDI is off in its containerd, so pods {effect}."
+        yield Finding(ERROR if by_agent else WARNING, "cdi-off", f"node {view.name}", message, fix)
 
 
 def _image_delivery(view: NodeView, request: Request) -> Iterator[Finding]:
@@ -129,22 +163,26 @@ def _image_delivery(view: NodeView, request: Request) -> Iterator[Finding]:
     yield Finding(ERROR, "image-cannot-reach", f"node {view.name}", message, f"{problem[1]}.")
 
 
-def _held(plan: Plan, view: NodeView, request: Request, reason: str) -> Iterator[Finding]:
+def _held(plan: Plan, view: NodeView, installed: Installed, request: Request, reason: str) -> Iterator[Finding]:
     """Profiles and image belong to the whole cluster, so they can reach a node that this run must leave alone."""
-    name = _marks.our_labels(view.node).get(PROFILE_LABEL)
-    if not name:
+    labels, seller = labels_of(view.node), _goals.seller(view, installed.namespace_name)
+    where, fix = f"node {view.name}", "A run that includes it brings it up to date."
+    if not seller:
+        if view.has_gpu and not view.driver_fault and view.name in plan.nodes and plan.nodes[view.name].profile:
+            yield Finding(WARNING, "node-held", where, f"{reason}, so it stays unshared.", fix)
         return
-    in_force = report_of(view.node)["profile"]
+
+    name = labels.get(PROFILE_LABEL, installed.default_profile)
+    in_force = report_of(view.node)["profile"] if seller == "gpushare" else installed.profiles.get(name)
     wanted = next((for_chart(profile) for profile in plan.profiles if profile["name"] == name), None)
-    new_image = not request.image_label.items() <= labels_of(view.node).items()
-    if new_image or (in_force and wanted != in_force):
-        change = (
-            "the new image would take the agent off it" if new_image else f"the edit to profile {name} would reach it"
-        )
+    change = f"the edit to profile {name} would reach it" if in_force and wanted != in_force else None
+    if seller == "gpushare" and not request.image_label.items() <= labels.items():
+        change = "the new image would take the agent off it"
+    if STRATEGY_LABEL not in labels and not _releases.catch_all(plan.profiles):
+        change = "it has no labels of its own, and would lose its plugin"
+    if change:
         fix = "Include its host in the run, or give the other nodes a profile of their own."
-        yield Finding(ERROR, "node-out-of-reach", f"node {view.name}", f"{reason}, but {change}.", fix)
+        yield Finding(ERROR, "node-out-of-reach", where, f"{reason}, but {change}.", fix)
     else:
         message = f"{reason}, so it stays on profile {name} with {amounts(offered(view.node))}."
-        yield Finding(
-            WARNING, "node-held", f"node {view.name}", message, "A run that includes it brings it up to date."
-        )
+        yield Finding(WARNING, "node-held", where, message, fix)

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
-from ._cluster import Cluster, Object
+from . import _stack
+from ._cluster import ApiError, Cluster, Object
 from ._findings import GpuError
 from ._marks import record_of
-from ._objects import count, labels_of, mapping, name_of
+from ._objects import count, dig, full_name, labels_of, mapping, name_of
+from ._stack import BASE, GFD, GPUSHARE, NFD, PLUGIN, RELEASES, RUNTIME_CLASS
 
 NAMESPACE_LABEL = "fractional.gpu/installed"
 STAMP_ANNOTATION = "fractional.gpu/stamp"
-# Each release has its chart's name.
-BASE, GPUSHARE = "gpu-sharing", "gpushare"
-AGENT_SELECTOR = "app.kubernetes.io/name=gpushare,app.kubernetes.io/component=agent"
-RUNTIME_CLASS = "nvidia"
+NFD_API = "/apis/nfd.k8s-sigs.io/v1alpha1"
 
 
 @dataclass(frozen=True)
@@ -34,9 +36,17 @@ class Installed:
     version: str
     namespace_name: str
     namespace: Object | None = None
-    releases: dict[str, Release] = field(default_factory=lambda: {BASE: Release(), GPUSHARE: Release()})
+    releases: dict[str, Release] = field(default_factory=lambda: dict.fromkeys(RELEASES, Release()))
     runtime_class: Object | None = None
-    agents: list[Object] = field(default_factory=list)
+    daemon_sets: Sequence[Object] = ()
+    # The profiles behind the keys of NVIDIA's config, by name.
+    profiles: dict[str, dict[str, Any]] = field(default_factory=dict)
+    default_profile: str = ""
+    has_nfd_api: bool = False
+    has_operator: bool = False
+
+    def release(self, name: str) -> Release:
+        return self.releases.get(name, Release())
 
     @property
     def is_ours(self) -> bool:
@@ -48,6 +58,19 @@ class Installed:
         owner = notes.get("meta.helm.sh/release-namespace"), notes.get("meta.helm.sh/release-name")
         return self.runtime_class is not None and owner != (self.namespace_name, BASE)
 
+    def foreign(self, program: str) -> list[str]:
+        """Other people's DaemonSets that run this program."""
+
+        def runs_it(item: Object) -> bool:
+            containers = dig(item, "spec", "template", "spec", "containers") or []
+            return any(program in word for c in containers for word in [c["name"], *c.get("command", [])])
+
+        def is_own(item: Object) -> bool:
+            release = _stack.kind_of(labels_of(item).get("app.kubernetes.io/instance", ""))
+            return self.is_ours and item["metadata"]["namespace"] == self.namespace_name and release in RELEASES
+
+        return [full_name(item) for item in self.daemon_sets if runs_it(item) and not is_own(item)]
+
 
 def read(cluster: Cluster, namespace: str) -> Installed:
     for other in cluster.list("/api/v1/namespaces", labelSelector=NAMESPACE_LABEL):
@@ -58,19 +81,49 @@ def read(cluster: Cluster, namespace: str) -> Installed:
             )
     core = f"/api/v1/namespaces/{namespace}"
     runtime_class = cluster.get(f"/apis/node.k8s.io/v1/runtimeclasses/{RUNTIME_CLASS}")
-    agents = cluster.list("/apis/apps/v1/daemonsets", labelSelector=AGENT_SELECTOR)
-    own_agent = next((agent for agent in agents if agent["metadata"]["namespace"] == namespace), None)
+    config = cluster.get(f"{core}/configmaps/{_stack.CONFIG_MAP}")
+    daemon_sets = cluster.list("/apis/apps/v1/daemonsets")
+    own = {name_of(item): item for item in daemon_sets if item["metadata"]["namespace"] == namespace}
+    # The first of each carries the stamp.
     parts = {
-        BASE: [cluster.get(f"{core}/resourcequotas/{BASE}"), runtime_class],
-        GPUSHARE: [cluster.get(f"{core}/configmaps/{GPUSHARE}"), own_agent],
+        BASE: [cluster.get(f"{core}/resourcequotas/{BASE}"), runtime_class, config],
+        GPUSHARE: [cluster.get(f"{core}/configmaps/{GPUSHARE}"), own.get(_stack.AGENT_SET)],
+        NFD: [own.get(_stack.NFD_SET)],
+        GFD: [dig(own.get(_stack.GFD_SET), "spec", "template")],
     }
     # Helm keeps a Secret for each revision; their labels say all that is needed.
     revisions = [labels_of(s) for s in cluster.list(f"{core}/secrets", metadata_only=True, labelSelector="owner=helm")]
+    for name in sorted({PLUGIN, *(r["name"] for r in revisions if _stack.kind_of(r.get("name", "")) == PLUGIN)}):
+        parts[name] = [dig(own.get(name), "spec", "template"), own.get(f"{name}-mps-control-daemon")]
 
     releases = {}
     for name, objects in parts.items():
         latest = max((r for r in revisions if r.get("name") == name), key=lambda r: count(r["version"]), default=None)
         stamp = mapping(objects[0], "metadata", "annotations").get(STAMP_ANNOTATION) if all(objects) else None
         releases[name] = Release(count(latest["version"]), latest["status"], stamp) if latest else Release()
-    version = cluster.call("GET", "/version")["gitVersion"]
-    return Installed(version, namespace, cluster.get(core), releases, runtime_class, agents)
+    config_notes = mapping(config, "metadata", "annotations")
+    profiles = json.loads(config_notes.get("fractional.gpu/profiles", "[]"))
+    return Installed(
+        version=cluster.call("GET", "/version")["gitVersion"],
+        namespace_name=namespace,
+        namespace=cluster.get(core),
+        releases=releases,
+        runtime_class=runtime_class,
+        daemon_sets=daemon_sets,
+        profiles={profile["name"]: profile for profile in profiles},
+        default_profile=config_notes.get("fractional.gpu/default-profile", ""),
+        has_nfd_api=cluster.get(NFD_API) is not None,
+        has_operator=_has_operator(cluster),
+    )
+
+
+def _has_operator(cluster: Cluster) -> bool:
+    """Its CRD outlives an Operator, so only a ClusterPolicy shows one; if that is hidden, we assume it."""
+    if not any(
+        kind["name"] == "clusterpolicies" for kind in dig(cluster.get("/apis/nvidia.com/v1"), "resources") or []
+    ):
+        return False
+    try:
+        return bool(cluster.list("/apis/nvidia.com/v1/clusterpolicies", metadata_only=True))
+    except ApiError:
+        return True

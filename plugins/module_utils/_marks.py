@@ -1,4 +1,4 @@
-"""Labels on nodes and on our namespace, and the undo record that travels in the same write.
+"""Labels and taints on nodes, labels on our namespace, and the undo record that travels in the same write.
 
 The record is an annotation on the object itself, so a label can never be there without it.
 """
@@ -12,15 +12,23 @@ from typing import Any, TypedDict
 from ._cluster import ApiError, Cluster, Object
 from ._findings import GpuError
 from ._names import REPORT_ANNOTATION
-from ._objects import labels_of, mapping, stored
+from ._objects import dig, labels_of, mapping, stored
 
 UNDO_ANNOTATION = "fractional.gpu/undo"
 UNDO_VERSION = 1
 _ATTEMPTS = 5
 
 
-class Mark(TypedDict):
-    """All the labels that we want on an object. Others that we set earlier get their old values back."""
+class _Extras(TypedDict, total=False):
+    # As kubectl writes them: key=value:Effect.
+    taints: list[str]
+    # Facts for the undo record, which keeps them until it goes.
+    notes: dict[str, bool]
+    drop_report: bool
+
+
+class Mark(_Extras):
+    """All that we want on an object. Whatever else we set earlier gets its old value back."""
 
     kind: str
     name: str
@@ -38,28 +46,41 @@ def our_labels(item: Object) -> dict[str, str]:
     return {key: value for key, value in labels_of(item).items() if key in recorded}
 
 
-def patch_for(item: Object, mark: Mark) -> dict[str, dict[str, str | None]]:
-    """The change to the object's metadata; empty if it is as wanted."""
+def our_taints(item: Object) -> list[str]:
+    return list((record_of(item) or {}).get("taints", []))
+
+
+def patch_for(item: Object, mark: Mark) -> Object:
+    """A merge patch; empty if the object is as wanted."""
     now, wanted = labels_of(item), mark["labels"]
     record = record_of(item) or {"version": UNDO_VERSION, "labels": {}}
     earlier = {**{key: now.get(key) for key in wanted}, **record["labels"]}
 
-    annotations: dict[str, str | None] = {UNDO_ANNOTATION: None, REPORT_ANNOTATION: None}
+    present = dig(item, "spec", "taints") or []
+    theirs = [taint for taint in present if _taint_text(taint) not in our_taints(item)]
+    # A node can hold a key only once for each effect, and one that was there before is not ours.
+    taken = [(taint["key"], taint["effect"]) for taint in theirs]
+    added = [taint for taint in map(_taint, mark.get("taints", [])) if (taint["key"], taint["effect"]) not in taken]
+
+    annotations: dict[str, str | None] = {UNDO_ANNOTATION: None}
     if not mark["forget"]:
-        annotations = {UNDO_ANNOTATION: _encode({**record, "labels": {key: earlier[key] for key in wanted}})}
-    changes = {
+        entries = {"labels": {key: earlier[key] for key in wanted}, "taints": [_taint_text(taint) for taint in added]}
+        annotations[UNDO_ANNOTATION] = _encode({**record, **mark.get("notes", {}), **entries})
+    if mark["forget"] or mark.get("drop_report"):
+        annotations[REPORT_ANNOTATION] = None
+    metadata = {
         "labels": _differences(now, {**earlier, **wanted}),
         "annotations": _differences(mapping(item, "metadata", "annotations"), annotations),
     }
-    return {part: change for part, change in changes.items() if change}
+    patch: Object = {"metadata": {part: change for part, change in metadata.items() if change}}
+    if sorted(map(_taint_text, theirs + added)) != sorted(map(_taint_text, present)):
+        patch["spec"] = {"taints": theirs + added or None}
+    return {part: change for part, change in patch.items() if change}
 
 
 def marked(item: Object, mark: Mark) -> Object:
     """The object as it will be after the mark."""
-    metadata = dict(item["metadata"])
-    for part, change in patch_for(item, mark).items():
-        metadata[part] = {k: v for k, v in {**mapping(metadata, part), **change}.items() if v is not None}
-    return {**item, "metadata": metadata}
+    return dict(_patched(item, patch_for(item, mark)))
 
 
 def new_namespace(name: str) -> Object:
@@ -72,7 +93,7 @@ def new_namespace(name: str) -> Object:
 
 
 def apply(cluster: Cluster, mark: Mark, dry_run: bool) -> tuple[dict[str, str], dict[str, str]] | None:
-    """Returns the labels before and after, or None if nothing had to change."""
+    """Returns the labels and taints before and after, or None if nothing had to change."""
     path = f"/api/v1/{mark['kind'].lower()}s/{mark['name']}"
     for _ in range(_ATTEMPTS):
         item = cluster.get(path)
@@ -90,10 +111,9 @@ def apply(cluster: Cluster, mark: Mark, dry_run: bool) -> tuple[dict[str, str], 
         try:
             if not dry_run:
                 # With the version, the write fails rather than record values that are no longer true.
-                cluster.call(
-                    "PATCH", path, {"metadata": {**patch, "resourceVersion": item["metadata"]["resourceVersion"]}}
-                )
-            return labels_of(item), labels_of(marked(item, mark))
+                metadata = {**patch.get("metadata", {}), "resourceVersion": item["metadata"]["resourceVersion"]}
+                cluster.call("PATCH", path, {**patch, "metadata": metadata})
+            return _shown(item), _shown(marked(item, mark))
         except ApiError as error:
             if error.status != 409:
                 raise
@@ -106,3 +126,25 @@ def _differences(now: Mapping[str, str], wanted: Mapping[str, str | None]) -> di
 
 def _encode(record: Object) -> str:
     return json.dumps(record, separators=(",", ":"), sort_keys=True)
+
+
+def _shown(item: Object) -> dict[str, str]:
+    taints = ", ".join(map(_taint_text, dig(item, "spec", "taints") or []))
+    return {**labels_of(item), **({"(taints)": taints} if taints else {})}
+
+
+def _taint(text: str) -> dict[str, str]:
+    pair, _, effect = text.partition(":")
+    key, _, value = pair.partition("=")
+    return {"key": key, "value": value, "effect": effect}
+
+
+def _taint_text(taint: Mapping[str, str]) -> str:
+    return f"{taint['key']}={taint.get('value', '')}:{taint['effect']}"
+
+
+def _patched(item: Any, patch: Any) -> Any:
+    if not isinstance(patch, dict):
+        return patch
+    merged = {**(item or {}), **{key: _patched(dig(item, key), value) for key, value in patch.items()}}
+    return {key: value for key, value in merged.items() if value is not None}

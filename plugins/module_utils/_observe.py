@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -13,11 +12,9 @@ from ._findings import ERROR, WARNING, Finding, GpuError, listing, nearest
 from ._names import PROFILE_LABEL
 from ._objects import count, dig, gpu_resources, is_unfinished, labels_of, name_of, report_of
 from ._slices import Card
+from ._stack import GPU_PRESENT_LABELS, PRODUCT_LABEL, SHARING_LABEL
 
-_GPU_LABELS = re.compile(
-    r"feature\.node\.kubernetes\.io/pci-(030[02]_)?10de\.present|nvidia\.com/gpu\.(present|product|count)"
-    r"|cloud\.google\.com/gke-accelerator"
-)
+_GPU_LABELS = (*GPU_PRESENT_LABELS, PRODUCT_LABEL, "cloud.google.com/gke-accelerator")
 _DRIVER_FIXES = {
     "no-library": "Install NVIDIA's driver on it.",
     "driver-not-loaded": "Load the kernel module (modprobe nvidia) or reboot; dmesg tells why it failed.",
@@ -65,7 +62,7 @@ class Observation:
 
 def from_cluster(cluster: Cluster, hosts: Sequence[Host]) -> Observation:
     nodes = cluster.list("/api/v1/nodes")
-    pods = unfinished_pods(cluster) if any(gpu_resources(node) for node in nodes) else []
+    pods = unfinished_pods(cluster) if hosts or any(view_of(node).has_gpu for node in nodes) else []
     return observe(nodes, pods, hosts)
 
 
@@ -77,8 +74,9 @@ def from_files(paths: Sequence[str], hosts: Sequence[Host]) -> Observation:
     return observe(nodes, [item for item in items if item.get("kind") == "Pod" and is_unfinished(item)], hosts)
 
 
-def unfinished_pods(cluster: Cluster) -> list[Object]:
-    return cluster.list("/api/v1/pods", fieldSelector="status.phase!=Succeeded,status.phase!=Failed")
+def unfinished_pods(cluster: Cluster, node: str | None = None) -> list[Object]:
+    on_node = f",spec.nodeName={node}" if node else ""
+    return cluster.list("/api/v1/pods", fieldSelector=f"status.phase!=Succeeded,status.phase!=Failed{on_node}")
 
 
 def observe(nodes: Sequence[Object], pods: Sequence[Object], hosts: Sequence[Host]) -> Observation:
@@ -103,7 +101,10 @@ def view_of(node: Object, host: Host | None = None, pods: Sequence[Object] = ())
     labels = labels_of(node)
     measured = (host.nvml.get("gpus") if host else None) or report_of(node)["cards"]
     cards = tuple(map(Card.from_dict, measured)) or _labelled_cards(labels)
-    hinted = PROFILE_LABEL in labels or any(_GPU_LABELS.fullmatch(k) and v != "false" for k, v in labels.items())
+    if labels.get(SHARING_LABEL) == "mps":
+        # That exclusive mode is the MPS daemon's, and goes with it.
+        cards = tuple(replace(card, compute_mode=None) for card in cards)
+    hinted = PROFILE_LABEL in labels or any(labels.get(key, "false") != "false" for key in _GPU_LABELS)
     # Kubelet lists a resource as 0 long after its plugin has gone; a host that was asked knows better.
     resources = [amount for amount in gpu_resources(node).values() if amount or not host]
 
@@ -125,7 +126,7 @@ def view_of(node: Object, host: Host | None = None, pods: Sequence[Object] = ())
 
 def _labelled_cards(labels: Mapping[str, str]) -> tuple[Card, ...]:
     """The cards as gpu-feature-discovery describes them."""
-    product, _, instance = labels.get("nvidia.com/gpu.product", "").removesuffix("-SHARED").partition("-MIG-")
+    product, _, instance = labels.get(PRODUCT_LABEL, "").removesuffix("-SHARED").partition("-MIG-")
     number = count(labels.get("nvidia.com/gpu.count"))
     major, minor = (labels.get(f"nvidia.com/gpu.compute.{part}", "") for part in ("major", "minor"))
     card = Card(

@@ -1,19 +1,13 @@
-"""Asks the API server and Helm whether they would go along, without changing anything."""
+"""Asks the API server whether it would go along, without changing anything."""
 
 from __future__ import annotations
 
-import json
-import os
-import re
-import shutil
-import subprocess
-import sys
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterator, Mapping
 
-from ._cluster import ApiError, Cluster, Object
-from ._findings import ERROR, Finding, GpuError, listing
-from ._steps import PodRef, Steps
+from ._cluster import ApiError, Cluster
+from ._findings import ERROR, Finding, GpuError
+from ._goals import PodRef
+from ._steps import Steps
 
 _MANAGE = "get create patch delete"
 # (API group, resource, whether in our namespace) to verbs.
@@ -27,6 +21,9 @@ TO_PLAN: Rights = {
     ("", "configmaps", True): "get",
     ("", "resourcequotas", True): "get",
     ("apps", "daemonsets", False): "list",
+    ("apps", "deployments", False): "list",
+    ("apps", "statefulsets", False): "list",
+    ("batch", "cronjobs", False): "list",
     ("node.k8s.io", "runtimeclasses", False): "get",
 }
 TO_VERIFY: Rights = {
@@ -54,6 +51,15 @@ TO_CHANGE: Rights = {
     ("rbac.authorization.k8s.io", "clusterrolebindings", False): _MANAGE,
     ("admissionregistration.k8s.io", "validatingadmissionpolicies", False): _MANAGE,
     ("admissionregistration.k8s.io", "validatingadmissionpolicybindings", False): _MANAGE,
+}
+# NFD's chart grants its pods rights on an API that is not there before it.
+TO_DISCOVER: Rights = {
+    ("apiextensions.k8s.io", "customresourcedefinitions", False): "get create patch delete",
+    ("apps", "deployments", True): _MANAGE,
+    ("batch", "jobs", True): "get watch create delete",
+    ("nfd.k8s-sigs.io", "nodefeatures", False): "list",
+    ("rbac.authorization.k8s.io", "clusterroles", False): "bind escalate",
+    ("rbac.authorization.k8s.io", "roles", True): "bind escalate",
 }
 
 
@@ -94,43 +100,3 @@ def blocked_evictions(cluster: Cluster, steps: Steps) -> Iterator[Finding]:
         if objection:
             where, message = f"pod {pod['namespace']}/{pod['name']}", f"it cannot be evicted: {objection.rstrip('.')}."
             yield Finding(ERROR, "eviction-blocked", where, message, "Stop it yourself, or lift that obstacle.")
-
-
-def helm_environment(kubeconfig: str | None) -> dict[str, str]:
-    """Makes Helm's module talk to the cluster that we observed, and to no other."""
-    # A virtual environment's helm is found even if the environment was not activated.
-    path = os.pathsep.join([os.environ.get("PATH", os.defpath), str(Path(sys.executable).parent)])
-    elsewhere = "K8S_AUTH_KUBECONFIG K8S_AUTH_CONTEXT K8S_AUTH_HOST K8S_AUTH_API_KEY HELM_KUBEAPISERVER HELM_KUBETOKEN"
-    # The module's own kubeconfig option copies the file, which breaks relative paths in it.
-    return {
-        **dict.fromkeys(elsewhere.split(), ""),
-        "PATH": path,
-        "HELM_DRIVER": "secret",
-        "KUBECONFIG": kubeconfig or "",
-    }
-
-
-def require_helm(path: str) -> str:
-    helm = shutil.which("helm", path=path)
-    if not helm:
-        raise GpuError("helm is not on this machine's PATH. Install Helm 3 or 4. Nothing was changed.")
-    version = _run([helm, "version", "--template={{.Version}}"]).stdout
-    if not re.match(r"v[34]\.", version):
-        raise GpuError(f"{helm} gives its version as {version[:40]!r}. Install Helm 3 or 4. Nothing was changed.")
-    return helm
-
-
-def unrenderable(helm: str, charts: str, releases: Mapping[str, Object], version: str) -> Iterator[Finding]:
-    for name, values in releases.items():
-        command = [helm, "template", name, str(Path(charts, name)), f"--kube-version={version}", "--values=-"]
-        result = _run(command, json.dumps(values))
-        if result.returncode:
-            message = f"Helm refuses its values: {listing(result.stderr.split(chr(10)), 6).strip(', ')}."
-            yield Finding(ERROR, "values-invalid", f"chart {name}", message, "Correct gpu_sharing_gpushare_values.")
-
-
-def _run(command: Sequence[str], text: str = "") -> subprocess.CompletedProcess[str]:
-    try:
-        return subprocess.run(command, input=text, capture_output=True, text=True, timeout=120, check=False)
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise GpuError(f"{command[0]} does not run: {error}. Install Helm 3 or 4. Nothing was changed.") from error

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from . import _guards, _installed, _observe, _preflight, _profiles, _steps
+from . import _guards, _helm, _installed, _observe, _preflight, _profiles, _selectors, _steps
 from ._cluster import Cluster
 from ._findings import ERROR, Finding, GpuError, as_result, stop_on_errors
 from ._observe import Host, Observation
 from ._plan import Plan, make_plan
-from ._steps import Request, Steps
+from ._request import Request
+from ._steps import Steps
 
 
 def plan_only(
@@ -25,7 +26,7 @@ def plan_only(
     return _checked(plan, findings + plan.findings)
 
 
-def prepare(verb: str, request: Request, hosts: Sequence[Host], charts: str) -> dict[str, Any]:
+def prepare(verb: str, request: Request, hosts: Sequence[Host], charts: str, scratch: str) -> dict[str, Any]:
     settings = request.settings
     if settings["files"]:
         if verb != "plan":
@@ -37,7 +38,9 @@ def prepare(verb: str, request: Request, hosts: Sequence[Host], charts: str) -> 
     profiles, findings = ([], []) if verb == "uninstall" else _profiles.parse(settings["profiles"])
     stop_on_errors(findings)
     cluster = Cluster(settings["kubeconfig"], settings["context"])
-    rights = [_preflight.TO_PLAN] + ([] if verb == "plan" else [_preflight.TO_CHANGE, _preflight.TO_VERIFY])
+    rights = [_preflight.TO_PLAN]
+    if verb != "plan":
+        rights += [_preflight.TO_CHANGE, _preflight.TO_VERIFY, _preflight.TO_DISCOVER if settings["discovery"] else {}]
     _preflight.require_rights(cluster, settings["namespace"], *rights)
     seen = _observe.from_cluster(cluster, hosts)
     installed = _installed.read(cluster, settings["namespace"])
@@ -46,23 +49,30 @@ def prepare(verb: str, request: Request, hosts: Sequence[Host], charts: str) -> 
         steps = _steps.for_uninstall(seen, installed, request)
         plan = make_plan([], _only(seen, list(steps.goals)))
         findings = [finding for finding in seen.findings if finding.severity == ERROR]
-        findings += _guards.consent(request, steps)
+        findings += _guards.for_uninstall(installed, request, steps)
     else:
         plan = make_plan(profiles, seen)
         steps = _steps.for_install(plan, seen, installed, request)
         findings += plan.findings + _guards.for_install(plan, seen, installed, request, steps)
+        vanishing = _selectors.vanishing(seen, steps.goals) if request.runs_discovery(installed) else {}
+        findings += _selectors.broken(_selectors.read_workloads(cluster), vanishing) if vanishing else []
     plan = plan.holding(steps.held)
     if verb == "plan":
         return _checked(plan, findings)
 
-    environment = _preflight.helm_environment(settings["kubeconfig"])
+    environment, paths = _helm.environment(settings["kubeconfig"]), {}
     if not any(finding.severity == ERROR for finding in findings):
-        helm = _preflight.require_helm(environment["PATH"])
-        findings += _preflight.unrenderable(helm, charts, steps.releases, installed.version)
+        helm = _helm.require(environment["PATH"])
+        paths = _helm.charts(helm, [*steps.releases, *steps.releases_last], charts, scratch, settings["registry"])
+        findings += _helm.unrenderable(helm, paths, steps.releases, installed.version)
         findings += _preflight.blocked_evictions(cluster, steps)
+    if steps.discover:
+        # What is worth a warning is known only from the second look.
+        findings = [finding for finding in findings if finding.severity == ERROR]
     return {
         **_checked(plan, findings),
-        "steps": asdict(steps),
+        "steps": asdict(_steps.discovery_only(steps) if steps.discover else steps),
+        "charts": paths,
         "context": cluster.context,
         "helm_environment": environment,
         "unfinished": _unfinished(steps),

@@ -13,16 +13,17 @@ from dataclasses import dataclass
 from . import _preflight, _probe, _trials, _trouble
 from ._cluster import ApiError, Cluster, Object
 from ._findings import GpuError, listing
-from ._installed import RUNTIME_CLASS
 from ._names import NO_ROOM
 from ._objects import dig, is_ready, is_unfinished, name_of, offered, reported_offer
 from ._observe import unfinished_pods
+from ._stack import RUNTIME_CLASS
 from ._trials import PROBE_LABEL, Probe, Trial, Verdict
 from ._wait import polls, until
 
 # Kubelet publishes a plugin's devices with its next status, every 10 s.
 PUBLISH_SECONDS = 15
 REMOVAL_SECONDS = 60
+_NOBODY = 65534
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
@@ -46,6 +47,7 @@ def prove(cluster: Cluster, setup: Setup, names: Sequence[str] | None) -> dict[s
         with _run(cluster, setup) as run:
             _start(cluster, setup, run, trials)
             _follow(cluster, setup, run, trials)
+            _again_with_runtime_class(cluster, setup, run, trials)
             still = {pod["metadata"]["uid"] for pod in unfinished_pods(cluster) if _is_running(pod)}
             running = [pod for pod in before if _is_running(pod) and pod["metadata"]["uid"] in still]
     return {
@@ -54,14 +56,16 @@ def prove(cluster: Cluster, setup: Setup, names: Sequence[str] | None) -> dict[s
     }
 
 
-def probe_pod(setup: Setup, run: str, name: str, trial: Trial, runtime_class: str | None) -> Object:
+def probe_pod(setup: Setup, run: str, name: str, trial: Trial) -> Object:
     on_node = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [name_of(trial.node)]}]}
     # Kubernetes's own taints say that the node is cordoned or unwell; those we respect.
     taints = [t for t in dig(trial.node, "spec", "taints") or [] if not t["key"].startswith("node.kubernetes.io/")]
+    # MPS serves one user at a time, and would keep a probe of another waiting. Most GPU images run as root.
+    user = _user_of(trial.holders[0]) if trial.mps_slice_mib and trial.holders else _NOBODY
     container = {
         "name": "probe",
         "image": setup.image,
-        "command": ["python3", "-c", inspect.getsource(_probe), str(setup.timeout + 10)],
+        "command": ["python3", "-c", inspect.getsource(_probe), str(setup.timeout + 10), str(trial.mps_slice_mib)],
         "resources": {
             "requests": {"cpu": "10m", "memory": "64Mi"},
             "limits": {"memory": "1Gi", trial.resource: str(trial.amount)},
@@ -84,7 +88,7 @@ def probe_pod(setup: Setup, run: str, name: str, trial: Trial, runtime_class: st
                 "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [on_node]}}
             },
             "tolerations": [{"key": t["key"], "operator": "Exists", "effect": t["effect"]} for t in taints],
-            "runtimeClassName": runtime_class if trial.resource.startswith("nvidia.com/") else None,
+            "runtimeClassName": trial.runtime_class,
             "imagePullSecrets": [{"name": secret} for secret in setup.pull_secrets],
             "restartPolicy": "Never",
             # Frees the slot even if we are killed.
@@ -92,7 +96,11 @@ def probe_pod(setup: Setup, run: str, name: str, trial: Trial, runtime_class: st
             "terminationGracePeriodSeconds": 5,
             "automountServiceAccountToken": False,
             "enableServiceLinks": False,
-            "securityContext": {"runAsNonRoot": True, "runAsUser": 65534, "seccompProfile": {"type": "RuntimeDefault"}},
+            "securityContext": {
+                "runAsNonRoot": user != 0,
+                "runAsUser": user,
+                "seccompProfile": {"type": "RuntimeDefault"},
+            },
         },
     }
 
@@ -152,19 +160,36 @@ def _run(cluster: Cluster, setup: Setup) -> Iterator[str]:
             signal.signal(number, handler)
 
 
+def _user_of(pod: Object) -> int:
+    places = [*pod["spec"]["containers"], pod["spec"]]
+    return next((user for user in (dig(p, "securityContext", "runAsUser") for p in places) if user is not None), 0)
+
+
 def _start(cluster: Cluster, setup: Setup, run: str, trials: Sequence[Trial]) -> None:
-    # NVIDIA's plugin, unless set up for CDI, gives a GPU only to pods of this class.
-    foreign = any(trial.resource.startswith("nvidia.com/") for trial in trials)
-    has_class = foreign and cluster.get(f"/apis/node.k8s.io/v1/runtimeclasses/{RUNTIME_CLASS}")
-    for position, trial in enumerate(trials):
-        for number in range(trial.wanted):
-            probe = Probe(f"gpu-probe-{run}-{position}-{number}")
-            trial.probes.append(probe)
-            pod = probe_pod(setup, run, probe.name, trial, RUNTIME_CLASS if has_class else None)
+    for trial in trials:
+        trial.probes = [Probe(f"gpu-probe-{run}-{secrets.token_hex(3)}") for _ in range(trial.wanted)]
+        for probe in trial.probes:
             try:
+                pod = probe_pod(setup, run, probe.name, trial)
                 cluster.call("POST", f"/api/v1/namespaces/{setup.namespace}/pods", pod)
             except ApiError as error:
                 probe.failure = f"the API server says: {error.reason}"
+
+
+def _again_with_runtime_class(cluster: Cluster, setup: Setup, run: str, trials: Sequence[Trial]) -> None:
+    """Without CDI, NVIDIA's plugin gives a GPU only to pods of that class. The verdict then says so."""
+    empty_handed = [
+        trial
+        for trial in trials
+        if trial.resource.startswith("nvidia.com/")
+        and any(_probe.NO_LIBRARY in (p.failure or "") for p in trial.probes)
+    ]
+    if empty_handed and cluster.get(f"/apis/node.k8s.io/v1/runtimeclasses/{RUNTIME_CLASS}"):
+        _remove_probes(cluster, setup.namespace, f"{PROBE_LABEL}={run}")
+        for trial in empty_handed:
+            trial.runtime_class = RUNTIME_CLASS
+        _start(cluster, setup, run, empty_handed)
+        _follow(cluster, setup, run, empty_handed)
 
 
 def _follow(cluster: Cluster, setup: Setup, run: str, trials: Sequence[Trial]) -> None:

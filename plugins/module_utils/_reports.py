@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 
 from ._findings import GpuError
 from ._table import table
-from ._trials import FAILED, SHARED, UNPROVEN, Verdict, worst
+from ._trials import FAILED, PASSING, UNPROVEN, Verdict, worst
 
 NO_GPU_NODE = "no GPU node was found to test"
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
@@ -21,10 +21,10 @@ _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 def summary(verdicts: Mapping[str, Verdict]) -> dict[str, Any]:
     if not verdicts:
         return {"verdict": UNPROVEN, "reason": NO_GPU_NODE, "nodes": {}}
-    problems = [f"node {name} ({v.verdict}): {v.reason}" for name, v in verdicts.items() if v.verdict != SHARED]
+    problems = [f"node {name} ({v.verdict}): {v.reason}" for name, v in verdicts.items() if v.verdict not in PASSING]
     return {
         "verdict": worst(list(verdicts.values())).verdict,
-        "reason": "\n".join(problems) or "pods shared a GPU on every node tested",
+        "reason": "\n".join(problems) or "every node tested does what its profile says",
         "nodes": {name: asdict(verdict) for name, verdict in verdicts.items()},
     }
 
@@ -40,14 +40,14 @@ def as_table(result: Mapping[str, Any]) -> list[str]:
 
 def as_junit(result: Mapping[str, Any]) -> str:
     cases = result["nodes"] or {"cluster": result}
-    failures = sum(case["verdict"] != SHARED for case in cases.values())
+    failures = sum(case["verdict"] not in PASSING for case in cases.values())
     counts = {"tests": str(len(cases)), "failures": str(failures), "errors": "0"}
     root = ElementTree.Element("testsuites", counts)
     suite = ElementTree.SubElement(root, "testsuite", counts, name="fractional.gpu.verify")
     for name, case in cases.items():
         element = ElementTree.SubElement(suite, "testcase", classname="gpu-sharing", name=name)
         reason = _NOT_IN_XML.sub("?", case["reason"])
-        if case["verdict"] != SHARED:
+        if case["verdict"] not in PASSING:
             ElementTree.SubElement(element, "failure", type=case["verdict"], message=reason)
         ElementTree.SubElement(element, "system-out").text = reason
     ElementTree.indent(root)

@@ -103,6 +103,11 @@ def _devices(profile: Profile, card: Card) -> int | None:
 
 
 def _impossible(profile: Profile, card: Card) -> tuple[str, str] | None:
+    if profile["strategy"] in ("exclusive", "time-slicing") and card.mig_enabled:
+        return f"MIG mode is on, so CUDA cannot use {card.name} as a whole.", "Turn it off with nvidia-smi -mig 0."
+    if profile["strategy"] in ("time-slicing", "mps") and card.compute_mode not in (None, "default"):
+        effect = "MPS would not put back" if profile["strategy"] == "mps" else "keeps a second process out"
+        return f"GPU {card.index} is in compute mode {card.compute_mode}, which {effect}.", "Run nvidia-smi -c DEFAULT."
     if profile["strategy"] == "mps":
         # NVIDIA's daemon draws the line at 7.5, so a V100 has the lower limit.
         old = card.compute_capability and tuple(map(int, card.compute_capability.split("."))) < (7, 5)

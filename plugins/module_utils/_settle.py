@@ -1,161 +1,163 @@
-"""Waits until each node offers what the plan says, and evicts the pods that stand in the way."""
+"""Takes each node to its goal. Nodes that lose pods go one at a time; all others go together."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+import time
+from collections.abc import Callable, Generator, Mapping
+from dataclasses import dataclass, field
 
-from . import _preflight, _resources, _trouble
+from . import _arrival, _goals, _marks, _preflight, _snapshot
+from ._arrival import DOUBT_SECONDS, DOUBTFUL, FAILED, WAITING, Missing
 from ._cluster import Cluster, Object
-from ._findings import GpuError
-from ._installed import AGENT_SELECTOR, GPUSHARE
-from ._objects import count, dig, is_ready, labels_of, name_of, report_of, reported_offer, reported_problems
-from ._slices import Card
-from ._steps import Goal, PodRef
-from ._table import amounts
+from ._findings import GpuError, listing
+from ._goals import Goal
+from ._names import STRATEGY_LABEL
+from ._objects import dig, full_name, is_ready, name_of
+from ._observe import unfinished_pods
+from ._snapshot import Snapshot
+from ._stack import AGENT_SET, CHANGING, CHANGING_TAINT, daemon_sets_for
 from ._wait import polls
 
-DONE, WAITING, CLEARING, DOUBTFUL, FAILED = "done", "waiting", "clearing", "doubtful", "failed"
-# Longer than the agent takes to look at its cards again, so that a fault just mended is not reported.
-DOUBT_SECONDS = 8
+# Yields whenever it must wait for the next look at the cluster.
+Course = Generator[None, None, None]
 
 
-class State(NamedTuple):
-    phase: str
-    why: str = ""
+class _Stuck(Exception):
+    pass
 
 
-@dataclass(frozen=True)
-class Snapshot:
-    nodes: Mapping[str, Object]
-    agents: Sequence[Object]
-    daemon_set: Object | None
-    # The hash of the DaemonSet's newest pod template, once its controller has caught up.
-    revision: str | None
-    events: Sequence[Object]
+@dataclass
+class Settling:
+    cluster: Cluster
+    namespace: str
+    timeout: int
+    may_evict: bool
+    evicted: dict[str, str] = field(default_factory=dict)
+    changed: bool = False
+    _snapshot: Snapshot = field(init=False)
 
+    def run(self, goals: Mapping[str, Goal]) -> None:
+        queue = [name for name, goal in goals.items() if goal["evict"]]
+        courses = {name: self._course(name, goal) for name, goal in goals.items() if name not in queue}
+        problems, current = [], None
+        try:
+            for _ in polls(float("inf")):
+                if queue and current not in courses:
+                    current = queue.pop(0)
+                    courses[current] = self._course(current, goals[current])
+                self._snapshot = _snapshot.look(self.cluster, self.namespace)
+                for name, course in list(courses.items()):
+                    try:
+                        next(course)
+                    except StopIteration:
+                        del courses[name]
+                    except _Stuck as stuck:
+                        del courses[name]
+                        problems.append(f"node {name}: {str(stuck).rstrip('.')}.")
+                if problems and queue:
+                    problems.append(f"Not begun, so that no further pod is evicted: {listing(queue)}.")
+                    queue = []
+                if not courses and not queue:
+                    break
+        finally:
+            for course in courses.values():
+                course.close()
+        if problems:
+            way_out = "Mend that and run again; `uninstall` undoes the run."
+            raise GpuError("\n".join([*problems, way_out]), changed=self.changed)
 
-def settle(cluster: Cluster, namespace: str, goals: Mapping[str, Goal], timeout: int) -> list[str]:
-    """Returns the pods that were evicted."""
-    evicted: dict[str, str] = {}
-    doubted: dict[str, float] = {}
-    states: dict[str, State] = {}
-    for elapsed in polls(timeout):
-        snapshot = _look(cluster, namespace)
-        for name, goal in goals.items():
-            remaining = [pod for pod in goal["evict"] if _exists(cluster, pod)]
-            state = judge(name, goal, snapshot, bool(remaining))
-            if state.phase == CLEARING:
-                state = _clear(cluster, remaining, evicted)
-            if state.phase != DOUBTFUL:
-                doubted.pop(name, None)
-            elif elapsed - doubted.setdefault(name, elapsed) > DOUBT_SECONDS:
-                state = State(FAILED, state.why)
-            states[name] = state
-        if all(state.phase in (DONE, FAILED) for state in states.values()):
-            break
+    def _course(self, name: str, goal: Goal) -> Course:
+        profile = goal["profile"]
+        if name not in self._snapshot.nodes or (not profile and not is_ready(self._snapshot.nodes[name])):
+            return
+        if not is_ready(self._snapshot.nodes[name]):
+            raise _Stuck("it is not Ready")
 
-    late = f"still not as planned after {timeout} s (gpu_sharing_timeout): "
-    problems = [
-        f"node {name}: {'' if state.phase == FAILED else late}{state.why.rstrip('.')}."
-        for name, state in states.items()
-        if state.phase != DONE
-    ]
-    if problems:
-        raise GpuError(
-            "\n".join([*problems, "Mend that and run again; `uninstall` undoes the run."]), changed=bool(evicted)
-        )
-    return sorted(evicted.values())
+        closed = goal["stop"] or bool(goal["evict"])
+        try:
+            if closed:
+                # Or the evicted pods' replacements would take the very slots that are to vanish.
+                self._amend(name, closed=True)
+                yield from self._until(name, lambda: self._clear(name, goal))
+            if goal["stop"]:
+                self._amend(name, closed=True, labels={STRATEGY_LABEL: CHANGING})
+                yield from self._until(name, lambda: _arrival.before_withdrawal(name, goal, self._snapshot))
+            if goal["mark"]:
+                taints = [*goal["mark"].get("taints", []), CHANGING_TAINT]
+                _marks.apply(self.cluster, {**goal["mark"], "taints": taints}, dry_run=False)
+            if profile:
+                yield from self._until(
+                    name,
+                    lambda: (
+                        self._renew(name, goal, profile) or _arrival.before_goal(name, goal, profile, self._snapshot)
+                    ),
+                )
+        finally:
+            if closed:
+                self._amend(name, closed=False)
 
+    def _until(self, name: str, look: Callable[[], Missing | None]) -> Course:
+        start, doubted_since = time.monotonic(), None
+        while name in self._snapshot.nodes:
+            missing, now = look(), time.monotonic()
+            if missing is None:
+                return
+            doubted_since = (doubted_since or now) if missing.kind == DOUBTFUL else None
+            if missing.kind == FAILED or (doubted_since and now - doubted_since > DOUBT_SECONDS):
+                raise _Stuck(missing.why)
+            if now - start > self.timeout:
+                raise _Stuck(f"after {self.timeout} s (gpu_sharing_timeout), {missing.why}")
+            yield
 
-def judge(name: str, goal: Goal, snapshot: Snapshot, pods_remain: bool) -> State:
-    node = snapshot.nodes.get(name)
-    if node is None:
-        return State(DONE)
-    if not is_ready(node):
-        return State(FAILED, "it is not Ready") if goal["profile"] else State(DONE)
-    agents = [pod for pod in snapshot.agents if dig(pod, "spec", "nodeName") == name]
+    def _amend(self, name: str, closed: bool, labels: Mapping[str, str] | None = None) -> None:
+        node = self.cluster.get(f"/api/v1/nodes/{name}")
+        if node:
+            taints = [t for t in _marks.our_taints(node) if t != CHANGING_TAINT] + [CHANGING_TAINT] * closed
+            wanted = {**_marks.our_labels(node), **(labels or {})}
+            _marks.apply(
+                self.cluster, _marks.Mark(kind="Node", name=name, labels=wanted, taints=taints, forget=False), False
+            )
+            self.changed = True
 
-    if goal["profile"]:
-        state = _agent_state(node, goal, agents, snapshot)
-        if state:
-            return state
-        reported = [Card.from_dict(card) for card in report_of(node)["cards"]]
-        measured = _resources.totals(_resources.cuts(goal["profile"], reported))
-        wanted = {**measured, **{resource: n for resource, n in goal["resources"].items() if n is not None}}
-        if not pods_remain and (not wanted or reported_offer(node) != wanted):
-            problems = reported_problems(node) or [f"the agent offers {amounts(reported_offer(node))}"]
-            return State(DOUBTFUL, f"it should offer {amounts(wanted or goal['resources'])}, but {'; '.join(problems)}")
-        offer = {**dict.fromkeys([*wanted, *goal["former"]], 0), **reported_offer(node)}
-    elif agents:
-        return State(WAITING, f"the agent's pod {name_of(agents[0])} has not ended")
-    else:
-        offer = dict.fromkeys(goal["former"], 0)
+    def _clear(self, name: str, goal: Goal) -> Missing | None:
+        pods = unfinished_pods(self.cluster, name)
+        listed = {pod["uid"] for pod in goal["evict"]}
+        # Where the plugin leaves, that takes in pods which came after the plan was made.
+        doomed = _goals.holders(pods, set(goal["former"])) if goal["stop"] else []
+        doomed = doomed or [pod for pod in pods if pod["metadata"]["uid"] in listed]
+        if doomed and not self.may_evict:
+            return Missing(FAILED, f"{listing(map(full_name, doomed))} took a GPU meanwhile; stop it, or allow evict")
 
-    # Evicting earlier would send the replacements to slices that are about to vanish.
-    allocatable = {resource: count(dig(node, "status", "allocatable", resource)) for resource in offer}
-    if allocatable != offer:
-        return State(WAITING, f"kubelet publishes {amounts(allocatable)} instead of {amounts(offer)}")
-    return State(CLEARING if pods_remain else DONE)
-
-
-def _agent_state(node: Object, goal: Goal, agents: Sequence[Object], snapshot: Snapshot) -> State | None:
-    """None once the node's agent is the newest and has taken up the profile."""
-    current = [
-        pod
-        for pod in agents
-        if labels_of(pod).get("controller-revision-hash") == snapshot.revision
-        and not dig(pod, "metadata", "deletionTimestamp")
-    ]
-    if not current:
-        events = _trouble.events_of(snapshot.daemon_set, snapshot.events) if snapshot.daemon_set else []
-        refusals = [event["message"] for event in events if event.get("reason") == "FailedCreate"]
-        if refusals and not agents:
-            return State(DOUBTFUL, f"the agent's pod cannot be created: {refusals[-1]}")
-        return State(WAITING, "the agent's pod has not been replaced yet" if agents else "no agent pod is there")
-
-    pod, report = current[0], report_of(node)
-    trouble = _trouble.of_pod(pod, snapshot.events)
-    if trouble:
-        return State(FAILED, f"the agent's pod {name_of(pod)} does not run; {trouble}")
-    if report.get("pod") != pod["metadata"]["uid"] or report["profile"] != goal["profile"]:
-        return State(WAITING, f"the agent has not reported on its profile; {_trouble.progress(pod, snapshot.events)}")
-    if not is_ready(pod) and not reported_problems(node):
-        return State(WAITING, f"the agent has not registered with kubelet; see the log of {name_of(pod)}")
-    return None
-
-
-def _clear(cluster: Cluster, pods: Sequence[PodRef], evicted: dict[str, str]) -> State:
-    why = f"pod {pods[0]['namespace']}/{pods[0]['name']} has not ended"
-    for pod in pods:
-        if pod["uid"] not in evicted:
-            objection = _preflight.evict(cluster, pod)
+        missing = Missing(WAITING, f"pod {full_name(doomed[0])} has not ended") if doomed else None
+        for pod, ref in zip(doomed, _goals.refs(doomed)):
+            objection = None if ref["uid"] in self.evicted else _preflight.evict(self.cluster, ref)
             if objection:
-                why = f"pod {pod['namespace']}/{pod['name']} cannot be evicted: {objection}"
+                missing = Missing(WAITING, f"pod {full_name(pod)} cannot be evicted: {objection}")
             else:
-                evicted[pod["uid"]] = f"{pod['namespace']}/{pod['name']}"
-    return State(WAITING, why)
+                self.evicted[ref["uid"]] = full_name(pod)
+        return missing
 
+    def _renew(self, name: str, goal: Goal, profile: Object) -> Missing | None:
+        """Deletes those of NVIDIA's pods that run an old config or version; their DaemonSets do not."""
+        serving, snapshot = daemon_sets_for(profile), self._snapshot
+        outdated = [
+            (daemon_set, pod)
+            for daemon_set in serving
+            if daemon_set and daemon_set != AGENT_SET and snapshot.is_observed(daemon_set)
+            for pod in snapshot.on(name, daemon_set)
+            if not dig(pod, "metadata", "deletionTimestamp")
+            and (pod["metadata"]["uid"] in goal["replace"] or not snapshot.is_current(pod, daemon_set))
+        ]
+        missing = None
+        for daemon_set, pod in outdated:
+            if daemon_set != serving.mps or not self._has_clients(name, goal):
+                self._delete(pod)
+                missing = Missing(WAITING, f"pod {name_of(pod)} has not ended")
+        return missing
 
-def _exists(cluster: Cluster, pod: PodRef) -> bool:
-    found = cluster.list(f"/api/v1/namespaces/{pod['namespace']}/pods", fieldSelector=f"metadata.name={pod['name']}")
-    return any(item["metadata"]["uid"] == pod["uid"] for item in found)
+    def _has_clients(self, name: str, goal: Goal) -> bool:
+        return bool(_goals.holders(unfinished_pods(self.cluster, name), set(goal["resources"])))
 
-
-def _look(cluster: Cluster, namespace: str) -> Snapshot:
-    apps = f"/apis/apps/v1/namespaces/{namespace}"
-    daemon_set = cluster.get(f"{apps}/daemonsets/{GPUSHARE}-agent")
-    revision = None
-    if daemon_set and dig(daemon_set, "status", "observedGeneration") == daemon_set["metadata"]["generation"]:
-        history = cluster.list(f"{apps}/controllerrevisions", labelSelector=AGENT_SELECTOR)
-        revision = labels_of(max(history, key=lambda item: item["revision"], default=None)).get(
-            "controller-revision-hash"
-        )
-    return Snapshot(
-        agents=cluster.list(f"/api/v1/namespaces/{namespace}/pods", labelSelector=AGENT_SELECTOR),
-        nodes={name_of(node): node for node in cluster.list("/api/v1/nodes")},
-        daemon_set=daemon_set,
-        revision=revision,
-        events=_trouble.warnings(cluster, namespace),
-    )
+    def _delete(self, pod: Object) -> None:
+        self.cluster.delete(f"/api/v1/namespaces/{self.namespace}/pods/{name_of(pod)}")
+        self.changed = True

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ._cluster import Object
-from ._names import PROFILE_LABEL
+from ._names import PROFILE_LABEL, STRATEGY_LABEL
 from ._objects import (
     condition,
     count,
@@ -22,9 +22,11 @@ from ._objects import (
     requested,
 )
 from ._observe import view_of
+from ._stack import SHARING_LABEL
 
 PROBE_LABEL = "fractional.gpu/probe"
-SHARED, UNPROVEN, FAILED = "shared", "unproven", "failed"
+SHARED, EXCLUSIVE, UNPROVEN, FAILED = "shared", "exclusive", "unproven", "failed"
+PASSING = (SHARED, EXCLUSIVE)
 # A probe books what a CUDA context may take, so that it never squeezes a workload.
 CONTEXT_MIB = 512
 # An idle card shows a few MiB in use; a CUDA context takes far more.
@@ -60,6 +62,11 @@ class Trial:
     # The unfinished pods that hold the resource there.
     holders: Sequence[Object]
     probes: list[Probe] = field(default_factory=list)
+    # The profile says that each pod has a GPU to itself, so that is what must be shown.
+    exclusive: bool = False
+    mps_slice_mib: int = 0
+    # Set for a second attempt, where the runtime has no CDI.
+    runtime_class: str | None = None
 
 
 @dataclass(frozen=True)
@@ -83,18 +90,26 @@ def design(node: Object, pods: Sequence[Object]) -> list[Trial] | Verdict:
         why = "; ".join(reported_problems(node)) or "no device plugin is registered with its kubelet"
         return Verdict(FAILED, f"sharing is off: the node offers no GPU resource, because {why}")
 
-    trials = []
+    labels, trials = labels_of(node), []
+    exclusive = labels.get(STRATEGY_LABEL) == "exclusive"
     for resource, allocatable in resources.items():
         cards = [card for card in report_of(node)["cards"] if card["resource"] == resource and card["slices"]]
-        label = resource.removesuffix(".shared") + ".count"
-        number = len(cards) or count(labels_of(node).get(label))
-        if allocatable > max(number, 1):
-            # Never more than half a card, or two probes could not meet.
-            amount = max((min(-(-CONTEXT_MIB // c["slice_mib"]), c["slices"] // 2) for c in cards), default=1) or 1
-            holders = [p for p in pods if dig(p, "spec", "nodeName") == name_of(node) and requested(p, resource)]
-            free = max(allocatable - sum(requested(pod, resource) for pod in holders), 0)
-            # With one probe more than there are cards, two must meet, however the plugin spreads them.
-            trials.append(Trial(node, resource, amount, min(free // amount, (number or _MOST_CARDS) + 1), holders))
+        prefix = resource.removesuffix(".shared")
+        number = len(cards) or count(labels.get(f"{prefix}.count"))
+        replicas = 0 if cards else count(labels.get(f"{prefix}.replicas"))
+        if number and replicas and allocatable != number * replicas:
+            return Verdict(FAILED, f"it offers {allocatable} {resource}, not {number} GPUs x {replicas} replicas")
+        if allocatable <= max(number, 1) and not exclusive:
+            continue
+        # Never more than half a card, or two probes could not meet.
+        amount = max((min(-(-CONTEXT_MIB // c["slice_mib"]), c["slices"] // 2) for c in cards), default=1) or 1
+        holders = [pod for pod in pods if dig(pod, "spec", "nodeName") == name_of(node) and requested(pod, resource)]
+        free = max(allocatable - sum(requested(pod, resource) for pod in holders), 0)
+        # With one probe more than there are cards, two must meet, however the plugin spreads them.
+        wanted = min(free // amount, (number or _MOST_CARDS) + 1)
+        mps = labels.get(SHARING_LABEL) == "mps" and replicas
+        slice_mib = count(labels.get("nvidia.com/gpu.memory")) // replicas if mps else 0
+        trials.append(Trial(node, resource, amount, wanted, holders, exclusive=exclusive, mps_slice_mib=slice_mib))
     slots = ", ".join(f"{number} {resource}" for resource, number in resources.items())
     return trials or Verdict(FAILED, f"sharing is off: the node offers {slots}, which is one pod for each GPU")
 
@@ -117,9 +132,17 @@ def judge(trial: Trial, running: Sequence[Object]) -> Verdict:
             by_gpu.setdefault(probe.report["uuid"], []).append(probe)
     evidence = [_evidence(trial, uuid, probes, running) for uuid, probes in by_gpu.items()]
     best = max(evidence, key=lambda entry: len(entry["probes"]) + len(entry["workloads"]), default=None)
-    if best and len(best["probes"]) + len(best["workloads"]) > 1:
+    together = best is not None and len(best["probes"]) + len(best["workloads"]) > 1
+    remark = "; MPS held each to its slice" if trial.mps_slice_mib else ""
+    remark += f"; pods need runtimeClassName: {trial.runtime_class}" if trial.runtime_class else ""
+    if best and together:
         pods = [f"{len(best['probes'])} probe{'s' if len(best['probes']) > 1 else ''}", *best["workloads"][:3]]
-        return Verdict(SHARED, f"{' and '.join(pods)} ran together on {best['gpu']}", evidence)
+        reason = f"{' and '.join(pods)} ran together on {best['gpu']}"
+        if trial.exclusive:
+            return Verdict(FAILED, f"each pod should have a GPU to itself, but {reason}", evidence)
+        return Verdict(SHARED, reason + remark, evidence)
+    if trial.exclusive and by_gpu:
+        return Verdict(EXCLUSIVE, f"each of {len(by_gpu)} probes got a GPU of its own{remark}", evidence)
 
     refused = next((probe.no_slot for probe in trial.probes if probe.no_slot), None)
     if not refused and not trial.holders:
@@ -140,6 +163,7 @@ def _evidence(trial: Trial, uuid: str, probes: Sequence[Probe], running: Sequenc
         for pod in running
         if requested(pod, trial.resource)
         and dig(pod, "spec", "nodeName") == name_of(trial.node)
+        and not trial.exclusive
         and PROBE_LABEL not in labels_of(pod)
         and (pod["metadata"]["uid"] in reported["holders"] if reported else only_card)
     ]
@@ -154,5 +178,5 @@ def _evidence(trial: Trial, uuid: str, probes: Sequence[Probe], running: Sequenc
 
 
 def worst(verdicts: Sequence[Verdict]) -> Verdict:
-    lead = min(verdicts, key=lambda entry: (FAILED, UNPROVEN, SHARED).index(entry.verdict))
+    lead = min(verdicts, key=lambda entry: (FAILED, UNPROVEN, SHARED, EXCLUSIVE).index(entry.verdict))
     return Verdict(lead.verdict, lead.reason, [item for entry in verdicts for item in entry.evidence])

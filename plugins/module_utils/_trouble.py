@@ -32,7 +32,11 @@ def of_pod(pod: Object, events: Sequence[Object]) -> str | None:
     status = pod.get("status", {})
     if status.get("phase") == "Failed" and status.get("reason"):
         return _kubelet(status["reason"], status.get("message"))
-    for container in status.get("containerStatuses", []):
+    preparing = [c for c in status.get("initContainerStatuses", []) if dig(c, "state", "terminated", "exitCode") != 0]
+    for container in [*preparing, *status.get("containerStatuses", [])]:
+        # NVIDIA's sidecar fails once or twice when it starts before the program that it must signal.
+        if container.get("name", "").endswith("-sidecar") and container.get("restartCount", 0) < 3:
+            continue
         waiting = dig(container, "state", "waiting") or {}
         ended = dig(container, "state", "terminated") or (waiting and dig(container, "lastState", "terminated"))
         if ended:

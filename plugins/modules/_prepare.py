@@ -8,29 +8,37 @@ author: The fractional.gpu authors
 options:
   verb: {description: The playbook that asks., type: str, choices: [plan, install, uninstall], required: true}
   settings: {description: The gpu_sharing variables without their prefix., type: dict, required: true}
+  discovered: {description: Whether this is the look after discovery was installed., type: bool, required: true}
   controller: {description: What the _controller lookup found., type: dict, required: true}
 """
 
 from typing import Any
 
 from ..module_utils import _module
-from ..module_utils._findings import Finding
+from ..module_utils._findings import Finding, GpuError
 from ..module_utils._observe import Host
 from ..module_utils._prepare import prepare
-from ..module_utils._steps import Request
+from ..module_utils._request import Request
 
 ARGUMENTS = {
     "verb": {"type": "str", "choices": ["plan", "install", "uninstall"], "required": True},
     "settings": {"type": "dict", "required": True},
+    "discovered": {"type": "bool", "required": True},
     "controller": {"type": "dict", "required": True},
 }
 
 
 def work(params: dict[str, Any], _check_mode: bool) -> dict[str, Any]:
     controller = params["controller"]
-    request = Request(params["settings"], **controller["request"])
+    request = Request(params["settings"], **controller["request"], discovered=params["discovered"])
     hosts = [Host(**host) for host in controller["hosts"]]
-    result = prepare(params["verb"], request, hosts, controller["charts"])
+    try:
+        result = prepare(params["verb"], request, hosts, controller["charts"], controller["scratch"])
+    except GpuError as error:
+        if not request.discovered:
+            raise
+        message = str(error).replace("Nothing was changed.", "Only discovery was installed; `uninstall` removes it.")
+        raise GpuError(message, **error.result) from None
     return {**result, "image": request.image, "warnings": [str(Finding(**finding)) for finding in result["findings"]]}
 
 

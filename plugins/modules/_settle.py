@@ -9,6 +9,7 @@ extends_documentation_fragment: fractional.gpu._cluster
 options:
   namespace: {description: The agent's namespace., type: str, required: true}
   goals: {description: What each node must come to., type: dict, required: true}
+  may_evict: {description: Whether the user has allowed evictions., type: bool, required: true}
   timeout: {description: Seconds to wait., type: int, required: true}
 """
 
@@ -16,23 +17,26 @@ from typing import Any
 
 from ..module_utils import _module
 from ..module_utils._cluster import CONNECTION_OPTIONS, Cluster
-from ..module_utils._settle import settle
+from ..module_utils._settle import Settling
 
 ARGUMENTS = {
     **CONNECTION_OPTIONS,
     "namespace": {"type": "str", "required": True},
     "goals": {"type": "dict", "required": True},
+    "may_evict": {"type": "bool", "required": True},
     "timeout": {"type": "int", "required": True},
 }
 
 
 def work(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+    goals = params["goals"]
     if check_mode:
-        evicted = [f"{pod['namespace']}/{pod['name']}" for goal in params["goals"].values() for pod in goal["evict"]]
-    else:
-        cluster = Cluster(params["kubeconfig"], params["context"])
-        evicted = settle(cluster, params["namespace"], params["goals"], params["timeout"])
-    return {"changed": bool(evicted), "evicted": evicted}
+        evicted = [f"{pod['namespace']}/{pod['name']}" for goal in goals.values() for pod in goal["evict"]]
+        return {"changed": any(g["evict"] or g["stop"] or g["replace"] for g in goals.values()), "evicted": evicted}
+    cluster = Cluster(params["kubeconfig"], params["context"])
+    settling = Settling(cluster, params["namespace"], params["timeout"], params["may_evict"])
+    settling.run(goals)
+    return {"changed": settling.changed, "evicted": sorted(settling.evicted.values())}
 
 
 if __name__ == "__main__":

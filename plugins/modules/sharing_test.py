@@ -8,6 +8,8 @@ description:
   - Starts probe pods that each compute on the GPU, check the answer, and hold their CUDA context until all have
     reported. A node is V(shared) when two of them did so on one GPU UUID.
   - Where only one slot is free, a running workload that uses the same GPU counts as the other pod.
+  - Under MPS each probe must also be attached to the daemon and fail to allocate past its slice.
+  - A node whose profile is exclusive is V(exclusive) when each probe got a GPU of its own.
   - No free slot, or no GPU node, is V(unproven). All else is V(failed), with the scheduler's or kubelet's reason.
   - The pods are always removed. In check mode none is started, and the task is skipped.
 author: The fractional.gpu authors
@@ -62,7 +64,7 @@ RETURN = r"""
 verdict:
   description: The worst of the nodes' verdicts.
   type: str
-  choices: [shared, unproven, failed]
+  choices: [shared, exclusive, unproven, failed]
   returned: unless in check mode
 reason: {description: Why., type: str, returned: unless in check mode}
 nodes:
@@ -70,7 +72,7 @@ nodes:
   type: dict
   returned: unless in check mode
   contains:
-    verdict: {description: The node's verdict., type: str, choices: [shared, unproven, failed]}
+    verdict: {description: The node's verdict., type: str, choices: [shared, exclusive, unproven, failed]}
     reason: {description: Why., type: str}
     evidence:
       description: One entry for each GPU that a probe computed on.

@@ -74,7 +74,7 @@ def _checked(name: str, option: Mapping[str, Any], value: Any) -> Any:
         raise GpuError(f"it cannot be {show(value)}.", fix=wanted)
     value = result.validated_parameters[name]
 
-    for entry in value if "choices" in option else []:
+    for entry in (value if kind == "list" else [value]) if "choices" in option else []:
         if entry not in option["choices"]:
             raise GpuError(f"it cannot hold {show(entry)}.", fix=suggest(entry, option["choices"]))
     pattern, example = _FORMS.get(name.removeprefix(PREFIX), (None, None))

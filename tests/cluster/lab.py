@@ -1,6 +1,7 @@
 """Drives the running lab as a user would: with ansible-playbook, kubectl and ssh."""
 
 import json
+import re
 import subprocess
 import tempfile
 from pathlib import Path
@@ -9,8 +10,9 @@ from tests.support import MEM, ROOT, eventually, run
 
 INVENTORY = ROOT / "inventory-examples/lab.yml"
 CLUSTER_WIDE = (
-    "namespaces,clusterroles,clusterrolebindings,validatingadmissionpolicies,validatingadmissionpolicybindings"
+    "crds,namespaces,clusterroles,clusterrolebindings,validatingadmissionpolicies,validatingadmissionpolicybindings"
 )
+OURS = re.compile("gpu|nvidia|feature")
 
 
 class Lab:
@@ -80,8 +82,9 @@ class Lab:
 
     def traces(self):
         """All in the cluster that only an install would have put there."""
-        found = [name for name in self.kubectl("get", CLUSTER_WIDE, "-o", "name").split() if "gpu" in name]
+        found = [name for name in self.kubectl("get", CLUSTER_WIDE, "-o", "name").split() if OURS.search(name)]
         for node in self.get("nodes")["items"]:
             marks = {**node["metadata"]["labels"], **node["metadata"]["annotations"]}
-            found += [key for key in marks if "fractional" in key] + list(self.offered(node["metadata"]["name"]))
+            found += [taint["key"] for taint in node["spec"].get("taints", [])]
+            found += [key for key in marks if OURS.search(key)] + list(self.offered(node["metadata"]["name"]))
         return found

@@ -63,3 +63,40 @@ def test_bad_values_are_refused_while_rendering(values, words):
 def test_the_runtime_class_can_be_left_to_its_owner():
     assert "RuntimeClass" in render("gpu-sharing")
     assert "RuntimeClass" not in render("gpu-sharing", runtimeClass={"create": False})
+
+
+def test_each_profile_becomes_a_key_of_nvidias_config():
+    profiles = [
+        {"name": "1", "strategy": "exclusive"},
+        {"name": "sliced", "strategy": "time-slicing", "replicas": 4},
+        {"name": "mps", "strategy": "mps", "replicas": 2, "rename": True},
+    ]
+    data = render("gpu-sharing", profiles=profiles, defaultProfile="sliced")["ConfigMap"]["data"]
+    configs = {key: yaml.safe_load(text) for key, text in data.items()}
+    assert configs["1"] == {"version": "v1"}
+    assert configs["_default"] == configs["sliced"]
+    assert configs["sliced"]["sharing"]["timeSlicing"]["resources"] == [{"name": "nvidia.com/gpu", "replicas": 4}]
+    assert list(configs["mps"]["sharing"]) == ["mps"]
+    assert configs["mps"]["sharing"]["mps"]["renameByDefault"] is True
+
+
+@pytest.mark.parametrize(
+    ("values", "words"),
+    [
+        ({"defaultProfile": "x", "profiles": [DEFAULT]}, "none of the profiles (default)"),
+        ({"profiles": [{"name": "a", "strategy": "mps"}]}, "needs replicas"),
+        ({"profiles": [{"name": "a", "strategy": "mps", "replicas": 49}]}, "at most 48"),
+        ({"profiles": [{"name": "a", "strategy": "exclusive", "replicas": 2}]}, "no meaning"),
+    ],
+)
+def test_a_config_that_nvidias_plugin_would_choke_on_is_refused(values, words):
+    done = helm("gpu-sharing", values)
+    assert done.returncode
+    assert words in done.stdout
+
+
+def test_both_charts_take_the_same_profiles():
+    schemas = [
+        json.loads((ROOT / "charts" / name / "values.schema.json").read_text()) for name in ("gpu-sharing", "gpushare")
+    ]
+    assert schemas[0]["definitions"].items() <= schemas[1]["definitions"].items()

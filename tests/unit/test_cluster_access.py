@@ -6,7 +6,7 @@ import pytest
 
 from plugins.module_utils._cluster import Cluster
 from plugins.module_utils._findings import GpuError
-from plugins.module_utils._preflight import require_helm
+from plugins.module_utils._helm import require as require_helm
 
 
 def kubeconfig(tmp_path, server, current="home"):

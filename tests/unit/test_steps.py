@@ -2,39 +2,13 @@ from dataclasses import replace
 
 import pytest
 
-from plugins.module_utils import _guards, _marks, _steps
-from plugins.module_utils._installed import Installed, Release
+from plugins.module_utils import _guards, _steps
+from plugins.module_utils._installed import Release
 from plugins.module_utils._observe import observe
-from plugins.module_utils._plan import make_plan
-from plugins.plugin_utils import _settings
-from tests.support import DEFAULT, MEM, codes, gpu, host, node, parsed, pod, reported
+from tests.support import DEFAULT, MEM, codes, gpu, host, node, pod, reported
+from tests.unit.planning import FRESH, IMAGE, OURS, daemon_set, deployed, install, request, shared
 
-IMAGE = "localhost/fractional-gpu/gpushare:1-new"
-IN_FORCE = {**DEFAULT, "resource": MEM}
 WHOLE_CARD = pod("trainer", "n", resource="nvidia.com/gpu")
-FRESH = Installed("v1.34.3+k3s1", "gpu-sharing")
-OURS = replace(FRESH, namespace=_marks.new_namespace("gpu-sharing"))
-
-
-def request(outside=(), **settings):
-    variables = {f"gpu_sharing_{name}": value for name, value in settings.items()}
-    digests = {"gpu-sharing": "a", "gpushare": "b"}
-    return _steps.Request(_settings.read(variables, lambda value: value), IMAGE, digests, outside)
-
-
-def shared(name, tag="1-new", holders=None):
-    """A node as an earlier install left it."""
-    cards = [reported(gpu("t4"), 14, holders=holders)]
-    labels = {"fractional.gpu/profile": "default", "fractional.gpu/strategy": "gpushare"}
-    mark = {"labels": {**labels, f"image.fractional.gpu/{tag}": "imported"}, "forget": False}
-    return _marks.marked(node(name, allocatable={MEM: 14}, cards=cards, profile=IN_FORCE), mark)
-
-
-def install(nodes, hosts, profiles=(DEFAULT,), pods=(), installed=OURS, **settings):
-    seen, asked = observe(nodes, pods, hosts), request(**settings)
-    plan = make_plan(parsed(list(profiles)), seen)
-    steps = _steps.for_install(plan, seen, installed, asked)
-    return steps, _guards.for_install(plan, seen, installed, asked, steps)
 
 
 def test_each_host_gets_the_image_for_its_architecture_unless_it_has_it():
@@ -53,14 +27,14 @@ def test_an_old_image_and_its_label_stay_until_the_new_agent_runs():
 
 
 def test_helm_runs_only_for_a_release_that_differs_failed_or_lost_an_object():
-    def needed(status="deployed", lost=False, **settings):
-        releases = {name: Release(1, status, None if lost else values["stamp"]) for name, values in first.items()}
-        return list(install([shared("n")], [], installed=replace(OURS, releases=releases), **settings)[0].releases)
+    def needed(**arguments):
+        return list(install([shared("n")], [], **arguments)[0].releases)
 
-    first = install([shared("n")], [])[0].releases
-    assert needed() == []
-    assert needed(gpushare_values={"priorityClassName": ""}) == ["gpushare"]
-    assert needed(status="failed") == needed(lost=True) == list(first)
+    first = install([shared("n")], [])[0]
+    assert needed(installed=deployed(first)) == []
+    assert needed(installed=deployed(first), gpushare_values={"priorityClassName": ""}) == ["gpushare"]
+    assert needed(installed=deployed(first, status="failed")) == list(first.releases)
+    assert needed(installed=deployed(first, stamp=None)) == list(first.releases)
 
 
 def test_a_cluster_without_gpu_nodes_is_not_touched():
@@ -97,7 +71,7 @@ def test_only_pods_whose_slices_vanish_need_consent(change, evicted):
         ([node("n", architecture="ppc64le")], [host("n", "t4")], {}, "image-cannot-reach"),
         ([node("n")], [host("n", "t4", containerd=False)], {}, "image-cannot-reach"),
         ([], [], {"installed": replace(FRESH, version="v1.29.4-gke.1")}, "kubernetes-too-old"),
-        ([], [], {"installed": replace(FRESH, agents=[pod("gpushare-agent", "n")])}, "foreign-release"),
+        ([], [], {"installed": replace(FRESH, daemon_sets=[daemon_set("gpushare.agent")])}, "foreign-release"),
         ([], [], {"profiles": [{**DEFAULT, "enforce": "kill"}]}, "not-available"),
         ([], [], {"profiles": [{"name": "a", "strategy": "mig", "layout": "all-1g.10gb"}]}, "not-available"),
         ([shared("n")], [], {"outside": ["n"], "profiles": [{**DEFAULT, "unit": "2Gi"}]}, "node-out-of-reach"),

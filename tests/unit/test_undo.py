@@ -56,3 +56,16 @@ def test_a_hosts_record_that_cannot_be_read_stops_the_run(tmp_path, text, words)
     (tmp_path / "undo.json").write_text(text)
     with pytest.raises(GpuError, match=words):
         _images.recorded(tmp_path / "undo.json")
+
+
+THEIRS = {"key": "nvidia.com/gpu", "value": "true", "effect": "NoSchedule"}
+
+
+@pytest.mark.parametrize("before", [[], [THEIRS]])
+def test_only_the_taints_that_we_added_are_taken_off(before):
+    original = {**node("n"), "spec": {"taints": before} if before else {}}
+    wanted = {**mark({}), "taints": ["nvidia.com/gpu=present:NoSchedule", "a=b:NoSchedule"]}
+    tainted = _marks.marked(original, wanted)
+    assert [taint["key"] for taint in tainted["spec"]["taints"]] == ["nvidia.com/gpu", "a"]
+    assert _marks.patch_for(tainted, wanted) == {}
+    assert _marks.marked(tainted, mark({}, forget=True)) == original

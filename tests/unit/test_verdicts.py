@@ -5,7 +5,7 @@ import pytest
 from plugins.module_utils import _proof, _reports, _trials
 from plugins.module_utils._objects import requested
 from plugins.module_utils._trials import Probe, Verdict
-from tests.support import MEM, gpu, node, pod, reported
+from tests.support import MEM, discovered, gpu, node, pod, reported
 
 A, B = gpu("t4"), gpu("t4", 1)
 
@@ -91,6 +91,7 @@ def unschedulable(message):
         (unschedulable("1 node(s) had untolerated taint"), "failure", "untolerated taint"),
         ({"phase": "Failed", "reason": "UnexpectedAdmissionError", "message": "no healthy"}, "failure", "no healthy"),
         ({"containerStatuses": [{"state": {"waiting": {"reason": "ErrImagePull"}}}]}, "failure", "ErrImagePull"),
+        ({"initContainerStatuses": [{"state": {"waiting": {"reason": "ErrImagePull"}}}]}, "failure", "ErrImagePull"),
         ({"containerStatuses": [{"state": {"terminated": {"reason": "Completed"}}}]}, "failure", "Completed"),
     ],
 )
@@ -126,3 +127,31 @@ def test_junit_fails_every_node_that_is_not_shared_and_stays_well_formed():
 def test_no_gpu_node_is_unproven_and_no_empty_green_report():
     result = _reports.summary({})
     assert (result["verdict"], ElementTree.fromstring(_reports.as_junit(result)).get("failures")) == ("unproven", "1")
+
+
+def under_nvidias_plugin(strategy, replicas, allocatable):
+    labels = {
+        **discovered("Tesla-T4", 2),
+        "nvidia.com/gpu.replicas": str(replicas),
+        "fractional.gpu/strategy": strategy,
+    }
+    return node("n", {**labels, "nvidia.com/gpu.sharing-strategy": strategy}, {"nvidia.com/gpu": allocatable})
+
+
+def test_allocatable_must_be_cards_times_replicas():
+    assert (
+        "offers 4 nvidia.com/gpu, not 2 GPUs x 4"
+        in _trials.design(under_nvidias_plugin("time-slicing", 4, 4), []).reason
+    )
+
+
+def test_only_mps_probes_are_held_against_a_slice():
+    slices = [_trials.design(under_nvidias_plugin(kind, 4, 8), [])[0].mps_slice_mib for kind in ("mps", "time-slicing")]
+    assert slices == [15360 // 4, 0]
+
+
+@pytest.mark.parametrize(("cards", "expected"), [([A, B], "exclusive"), ([A, A], "failed")])
+def test_exclusive_pods_must_get_distinct_cards(cards, expected):
+    (trial,) = _trials.design(under_nvidias_plugin("exclusive", 1, 2), [])
+    trial.probes = [probe(card) for card in cards]
+    assert (trial.wanted, _trials.judge(trial, []).verdict) == (2, expected)

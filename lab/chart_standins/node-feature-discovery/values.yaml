@@ -9,5 +9,5 @@ master:
   config: null
   nodeSelector: {}
   tolerations: [{key: node-role.kubernetes.io/control-plane, operator: Equal, value: "", effect: NoSchedule}]
-worker: {config: null, nodeSelector: {}, tolerations: []}
+worker: {config: null, daemonsetAnnotations: {}, nodeSelector: {}, tolerations: []}
 gc: {enable: true, nodeSelector: {}, tolerations: []}

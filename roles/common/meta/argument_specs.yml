@@ -20,16 +20,35 @@ argument_specs:
         default: gpu-sharing
       gpu_sharing_allow:
         description: >-
-          Consent to disruption. Without evict, a run that would take slices from running pods stops first. No step of
+          Consent to disruption. Without evict, a run that would take GPUs from running pods stops first. No step of
           this release reboots or takes over.
         type: list
         elements: str
         choices: [evict, reboot, takeover]
         default: []
+      gpu_sharing_stack:
+        description: >-
+          Who runs NVIDIA's parts. This release uses the plugin's chart, and refuses NVIDIA's strategies under an
+          Operator.
+        type: str
+        choices: [auto, plugin, operator]
+        default: auto
+      gpu_sharing_discovery:
+        description: Run NFD and gpu-feature-discovery unless they are there. NVIDIA's strategies need them.
+        type: bool
+        default: true
+      gpu_sharing_taint:
+        description: Give nodes with a profile the taint nvidia.com/gpu=present:NoSchedule.
+        type: bool
+        default: false
+      gpu_sharing_device_plugin_values:
+        description: Values for the chart of NVIDIA's plugin, merged over ours.
+        type: dict
+        default: {}
       gpu_sharing_registry:
         description: >-
-          A mirror for every image, such as mirror.example.com. It replaces the host in an image's name and keeps the
-          path.
+          A mirror for every image and chart, such as mirror.example.com. It replaces the host in an image's name, and
+          holds charts under charts/.
         type: str
       gpu_sharing_image:
         description: A ready gpushare image. Then none is built.

@@ -3,6 +3,7 @@
   fractional.gpu._prepare:
     verb: "{{ __common_verb }}"
     settings: "{{ __common_settings }}"
+    discovered: "{{ __common_discovered | default(false) }}"
     controller: "{{ lookup('fractional.gpu._controller') }}"
   register: __common_plan
   # Where there is a plan, it is shown before its errors end the run.

@@ -1,12 +1,12 @@
 ---
-- name: Run Helm for {{ __common_release }}
+# A name also stands for its siblings: NVIDIA's plugin has one more release for each MPS profile.
+- name: Install or upgrade the Helm release {{ __common_release }}
   kubernetes.core.helm:
-    name: "{{ __common_release }}"
+    name: "{{ item }}"
     namespace: "{{ __common_settings.namespace }}"
     context: "{{ __common_plan.context }}"
-    chart_ref: "{{ role_path }}/../../charts/{{ __common_release }}"
-    values: "{{ __common_plan.steps.releases.get(__common_release, {}) }}"
-    state: "{{ 'present' if __common_release in __common_plan.steps.releases else 'absent' }}"
+    chart_ref: "{{ __common_plan.charts[item] }}"
+    values: "{{ __common_plan.steps[__common_round | default('releases')][item] }}"
     history_max: 10
   environment: "{{ __common_plan.helm_environment }}"
-  when: __common_release in __common_plan.steps.releases or __common_release in __common_plan.steps.remove_releases
+  loop: "{{ __common_plan.steps[__common_round | default('releases')] | select('match', __common_release) }}"

@@ -2,7 +2,7 @@
 argument_specs:
   main:
     short_description: Build, deliver and run the gpushare device plugin
-    description: Runs after the profiles role, and ends when each node offers what was planned. tasks_from remove undoes it.
+    description: Runs after the profiles role. tasks_from remove undoes it.
     options:
       gpu_sharing_profiles:
         description: How GPUs are shared. A node takes the first profile that matches. Required by plan and install.
@@ -18,18 +18,10 @@ argument_specs:
         description: The namespace of our pods.
         type: str
         default: gpu-sharing
-      gpu_sharing_allow:
-        description: >-
-          Consent to disruption. Without evict, a run that would take slices from running pods stops first. No step of
-          this release reboots or takes over.
-        type: list
-        elements: str
-        choices: [evict, reboot, takeover]
-        default: []
       gpu_sharing_registry:
         description: >-
-          A mirror for every image, such as mirror.example.com. It replaces the host in an image's name and keeps the
-          path.
+          A mirror for every image and chart, such as mirror.example.com. It replaces the host in an image's name, and
+          holds charts under charts/.
         type: str
       gpu_sharing_image:
         description: A ready gpushare image. Then none is built.
@@ -48,7 +40,3 @@ argument_specs:
         description: Values for the gpushare chart, merged over ours.
         type: dict
         default: {}
-      gpu_sharing_timeout:
-        description: The seconds that one wait may last.
-        type: int
-        default: 300

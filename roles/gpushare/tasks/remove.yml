@@ -1,10 +1,7 @@
 ---
-- name: Remove the device plugin
+- name: Remove the gpushare plugin
   ansible.builtin.import_role:
     name: fractional.gpu.common
-    tasks_from: release
+    tasks_from: unrelease
   vars:
     __common_release: gpushare
-
-- name: Wait for the nodes
-  ansible.builtin.import_tasks: settle.yml

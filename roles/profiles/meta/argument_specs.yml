@@ -1,8 +1,8 @@
 ---
 argument_specs:
   main:
-    short_description: Label each GPU node with its profile, and install the gpu-sharing chart
-    description: Runs on the controller, after the plan. tasks_from remove undoes it.
+    short_description: Install the gpu-sharing chart, and label each GPU node with its profile
+    description: Runs on the controller, after the plan. tasks_from settle takes the nodes to their profiles, and remove undoes it.
     options:
       gpu_sharing_profiles:
         description: How GPUs are shared. A node takes the first profile that matches. Required by plan and install.
@@ -18,6 +18,18 @@ argument_specs:
         description: The namespace of our pods.
         type: str
         default: gpu-sharing
+      gpu_sharing_allow:
+        description: >-
+          Consent to disruption. Without evict, a run that would take GPUs from running pods stops first. No step of
+          this release reboots or takes over.
+        type: list
+        elements: str
+        choices: [evict, reboot, takeover]
+        default: []
+      gpu_sharing_taint:
+        description: Give nodes with a profile the taint nvidia.com/gpu=present:NoSchedule.
+        type: bool
+        default: false
       gpu_sharing_timeout:
         description: The seconds that one wait may last.
         type: int

@@ -1,10 +1,21 @@
 ---
-- name: Label the namespace and the nodes
-  ansible.builtin.import_tasks: label.yml
+- name: Create or label the namespace
+  fractional.gpu._mark:
+    kubeconfig: "{{ __profiles_settings.kubeconfig }}"
+    context: "{{ __profiles_plan.context }}"
+    marks: "{{ __profiles_plan.steps.marks_namespace }}"
+  when: __profiles_plan.steps.marks_namespace | length > 0
 
-- name: Install the RuntimeClass and the quota
+- name: Install the RuntimeClass, the quota and NVIDIA's config
   ansible.builtin.import_role:
     name: fractional.gpu.common
     tasks_from: release
   vars:
     __common_release: gpu-sharing
+
+- name: Label the nodes
+  fractional.gpu._mark:
+    kubeconfig: "{{ __profiles_settings.kubeconfig }}"
+    context: "{{ __profiles_plan.context }}"
+    marks: "{{ __profiles_plan.steps.marks_first }}"
+  when: __profiles_plan.steps.marks_first | length > 0

@@ -1,13 +1,24 @@
 ---
-- name: Remove the RuntimeClass and the quota
+- name: Remove the RuntimeClass, the quota and NVIDIA's config
   ansible.builtin.import_role:
     name: fractional.gpu.common
-    tasks_from: release
+    tasks_from: unrelease
   vars:
     __common_release: gpu-sharing
 
-- name: Restore the nodes and the namespace
-  ansible.builtin.import_tasks: tidy.yml
+- name: Restore the nodes
+  fractional.gpu._mark:
+    kubeconfig: "{{ __profiles_settings.kubeconfig }}"
+    context: "{{ __profiles_plan.context }}"
+    marks: "{{ __profiles_plan.steps.marks_last }}"
+  when: __profiles_plan.steps.marks_last | length > 0
+
+- name: Restore the namespace
+  fractional.gpu._mark:
+    kubeconfig: "{{ __profiles_settings.kubeconfig }}"
+    context: "{{ __profiles_plan.context }}"
+    marks: "{{ __profiles_plan.steps.marks_namespace }}"
+  when: __profiles_plan.steps.marks_namespace | length > 0
 
 - name: Remove the namespace and wait until it has gone
   fractional.gpu._remove_namespace:

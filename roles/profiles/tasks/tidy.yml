@@ -5,3 +5,11 @@
     context: "{{ __profiles_plan.context }}"
     marks: "{{ __profiles_plan.steps.marks_last }}"
   when: __profiles_plan.steps.marks_last | length > 0
+
+- name: Drop the config keys that no node uses
+  ansible.builtin.import_role:
+    name: fractional.gpu.common
+    tasks_from: release
+  vars:
+    __common_release: gpu-sharing
+    __common_round: releases_last

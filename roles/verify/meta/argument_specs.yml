@@ -16,8 +16,8 @@ argument_specs:
         default: gpu-sharing
       gpu_sharing_registry:
         description: >-
-          A mirror for every image, such as mirror.example.com. It replaces the host in an image's name and keeps the
-          path.
+          A mirror for every image and chart, such as mirror.example.com. It replaces the host in an image's name, and
+          holds charts under charts/.
         type: str
       gpu_sharing_image_pull_secrets:
         description: Secrets in the namespace with which our pods pull their images.

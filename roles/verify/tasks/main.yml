@@ -24,4 +24,4 @@
     - name: Fail where sharing is not proven
       ansible.builtin.fail:
         msg: "{{ __verify_result.reason }}"
-      when: __verify_result.verdict not in __verify_passing
+      when: __verify_result.verdict in __verify_failing

@@ -1,3 +1,3 @@
 ---
 __verify_settings: "{{ lookup('fractional.gpu._settings') }}"
-__verify_passing: "{{ ['shared', 'unproven'] if __verify_plan is defined else ['shared'] }}"
+__verify_failing: "{{ ['failed'] if __verify_plan is defined else ['failed', 'unproven'] }}"

@@ -4,7 +4,8 @@
       "{apiGroups: [''], resources: [pods], verbs: [get]}"
       "{apiGroups: [nfd.k8s-sigs.io], resources: [nodefeatures], verbs: [get, create, update]}")) }}
 {{- include "standin.workload" (dict "root" . "kind" "DaemonSet" "role" "worker" "account" $name
-      "command" "nfd-worker" "values" .Values.worker) }}
+      "command" "nfd-worker" "values" .Values.worker
+      "annotations" (toJson .Values.worker.daemonsetAnnotations | trimAll "{}")) }}
           env:
             - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}

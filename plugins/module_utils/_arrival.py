@@ -1,0 +1,115 @@
+"""Whether a node has come to its goal, and if not, what is missing. Pure."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from . import _resources, _trouble
+from ._cluster import Object
+from ._goals import Goal
+from ._objects import count, dig, is_ready, labels_of, name_of, report_of, reported_offer, reported_problems
+from ._profiles import Profile
+from ._slices import Card
+from ._snapshot import Snapshot
+from ._stack import AGENT_SET, GFD_SET, PLUGIN, PRODUCT_LABEL, daemon_sets_for, kind_of
+from ._table import amounts
+
+WAITING, DOUBTFUL, FAILED = "waiting", "doubtful", "failed"
+# How long a fault must last to count. It is longer than the agent takes to look at its cards again.
+DOUBT_SECONDS = 8
+
+
+class Missing(NamedTuple):
+    """DOUBTFUL is a fault that may be a leftover from just before the run."""
+
+    kind: str
+    why: str
+
+
+def before_withdrawal(name: str, goal: Goal, snapshot: Snapshot) -> Missing | None:
+    """What stands between the node and offering nothing."""
+    ours = [kind for kind in snapshot.daemon_sets if kind in (AGENT_SET, GFD_SET) or kind.startswith(PLUGIN)]
+    left = [pod for kind in ours for pod in snapshot.on(name, kind)]
+    if left:
+        return Missing(WAITING, f"pod {name_of(left[0])} has not ended")
+    return _unpublished(snapshot.nodes[name], dict.fromkeys(goal["former"], 0))
+
+
+def before_goal(name: str, goal: Goal, profile: Profile, snapshot: Snapshot) -> Missing | None:
+    node, serving = snapshot.nodes[name], daemon_sets_for(profile)
+    missing = _discovery(name, serving.discovery, goal, snapshot)
+    if profile["strategy"] == "gpushare":
+        # Discovery adds only labels here, so its troubles do not hold the node up.
+        return _agent(node, goal, profile, snapshot) or (missing if missing and missing.kind == WAITING else None)
+
+    for daemon_set in filter(None, (serving.mps, serving.plugin)):
+        missing = missing or of_daemon(name, daemon_set, snapshot, goal["replace"])
+    cards = count(labels_of(node).get("nvidia.com/gpu.count"))
+    wanted = {resource: n or cards * profile.get("replicas", 1) for resource, n in goal["resources"].items()}
+    return missing or _unpublished(node, {**dict.fromkeys(goal["former"], 0), **wanted})
+
+
+def of_daemon(name: str, daemon_set: str, snapshot: Snapshot, replaced: list[str]) -> Missing | None:
+    """What keeps the DaemonSet's pod on the node from running."""
+    pod = _successor(name, daemon_set, snapshot, replaced)
+    if pod is None:
+        refusal = None if snapshot.on(name, daemon_set) else snapshot.refusal(daemon_set)
+        if refusal:
+            return Missing(DOUBTFUL, f"no pod of {daemon_set} can be created: {refusal}")
+        wanted_nowhere = dig(snapshot.daemon_sets.get(daemon_set), "status", "desiredNumberScheduled") == 0
+        if wanted_nowhere and (daemon_set == AGENT_SET or kind_of(daemon_set) == PLUGIN):
+            return Missing(
+                DOUBTFUL, f"the DaemonSet {daemon_set} selects no node; check the chart values that you added"
+            )
+        return Missing(WAITING, f"the DaemonSet {daemon_set} has not put its newest pod there")
+    trouble = _trouble.of_pod(pod, snapshot.events)
+    if trouble:
+        return Missing(DOUBTFUL, f"pod {name_of(pod)} does not run; {trouble}")
+    # NVIDIA's pods have no probes, so Ready means that the sidecar which picks their config is up too.
+    running = is_ready(pod) if daemon_set.startswith("nvidia") else dig(pod, "status", "phase") == "Running"
+    return None if running else Missing(WAITING, _trouble.progress(pod, snapshot.events))
+
+
+def _successor(name: str, daemon_set: str, snapshot: Snapshot, replaced: list[str]) -> Object | None:
+    for pod in snapshot.on(name, daemon_set):
+        leaving = dig(pod, "metadata", "deletionTimestamp") or pod["metadata"]["uid"] in replaced
+        # An MPS daemon that has clients is left at its old version.
+        if not leaving and (daemon_set.endswith("-mps-control-daemon") or snapshot.is_current(pod, daemon_set)):
+            return pod
+    return None
+
+
+def _discovery(name: str, daemon_set: str, goal: Goal, snapshot: Snapshot) -> Missing | None:
+    if goal["discovered"] is None:
+        return None
+    labels = labels_of(snapshot.nodes[name])
+    missing = of_daemon(name, daemon_set, snapshot, goal["replace"])
+    if missing or (PRODUCT_LABEL in labels and goal["discovered"].items() <= labels.items()):
+        return missing
+    wanted = ", ".join(f"{key}={value}" for key, value in goal["discovered"].items())
+    return Missing(WAITING, f"the labels {wanted} have not arrived; is node-feature-discovery's master running?")
+
+
+def _agent(node: Object, goal: Goal, profile: Profile, snapshot: Snapshot) -> Missing | None:
+    missing = of_daemon(name_of(node), AGENT_SET, snapshot, [])
+    pod, report = _successor(name_of(node), AGENT_SET, snapshot, []), report_of(node)
+    if missing or pod is None:
+        return missing
+    if report.get("pod") != pod["metadata"]["uid"] or report["profile"] != profile:
+        return Missing(WAITING, f"the agent has not reported on its profile; see the log of {name_of(pod)}")
+    if not is_ready(pod):
+        return Missing(WAITING, f"the agent has not registered with kubelet; see the log of {name_of(pod)}")
+
+    measured = _resources.totals(_resources.cuts(profile, [Card.from_dict(card) for card in report["cards"]]))
+    wanted = {**measured, **{resource: n for resource, n in goal["resources"].items() if n is not None}}
+    if not wanted or reported_offer(node) != wanted:
+        problems = reported_problems(node) or [f"the agent offers {amounts(reported_offer(node))}"]
+        return Missing(DOUBTFUL, f"it should offer {amounts(wanted or goal['resources'])}, but {'; '.join(problems)}")
+    return _unpublished(node, {**dict.fromkeys(goal["former"], 0), **wanted})
+
+
+def _unpublished(node: Object, wanted: dict[str, int]) -> Missing | None:
+    allocatable = {resource: count(dig(node, "status", "allocatable", resource)) for resource in wanted}
+    if allocatable == wanted:
+        return None
+    return Missing(WAITING, f"kubelet publishes {amounts(allocatable)} instead of {amounts(wanted)}")

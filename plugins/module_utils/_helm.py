@@ -1,0 +1,81 @@
+"""Finds Helm, fetches upstream's charts, and renders each release before any is installed."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from ._cluster import Object
+from ._findings import ERROR, Finding, GpuError
+from ._stack import GPUSHARE, UPSTREAM, kind_of
+
+_OTHER_CLUSTERS = (
+    "K8S_AUTH_KUBECONFIG K8S_AUTH_CONTEXT K8S_AUTH_HOST K8S_AUTH_API_KEY HELM_KUBEAPISERVER HELM_KUBETOKEN"
+)
+
+
+def environment(kubeconfig: str | None) -> dict[str, str]:
+    """Makes Helm's module talk to the cluster that we observed, and to no other."""
+    # A virtual environment's helm is found even if the environment was not activated.
+    path = os.pathsep.join([os.environ.get("PATH", os.defpath), str(Path(sys.executable).parent)])
+    # The module's own kubeconfig option copies the file, which breaks relative paths in it.
+    own = {"PATH": path, "HELM_DRIVER": "secret", "KUBECONFIG": kubeconfig or ""}
+    return {**dict.fromkeys(_OTHER_CLUSTERS.split(), ""), **own}
+
+
+def require(path: str) -> str:
+    helm = shutil.which("helm", path=path)
+    if not helm:
+        raise GpuError("helm is not on this machine's PATH. Install Helm 3 or 4. Nothing was changed.")
+    version = _run([helm, "version", "--template={{.Version}}"]).stdout
+    if not re.match(r"v[34]\.", version):
+        raise GpuError(f"{helm} gives its version as {version[:40]!r}. Install Helm 3 or 4. Nothing was changed.")
+    return helm
+
+
+def charts(helm: str, releases: Iterable[str], own: str, scratch: str, registry: str | None) -> dict[str, str]:
+    """Each release's chart on this machine."""
+    return {
+        name: _fetch(helm, name, scratch, registry) if kind_of(name) in UPSTREAM else str(Path(own, name))
+        for name in releases
+    }
+
+
+def unrenderable(
+    helm: str, paths: Mapping[str, str], releases: Mapping[str, Object], version: str
+) -> Iterator[Finding]:
+    for name, values in releases.items():
+        command = [helm, "template", name, paths[name], f"--kube-version={version}", "--namespace=check", "--values=-"]
+        result = _run(command, json.dumps(values))
+        if result.returncode:
+            variable = "gpu_sharing_gpushare_values" if name == GPUSHARE else "gpu_sharing_device_plugin_values"
+            message = f"Helm refuses its values: {' '.join(result.stderr.split())[:600]}"
+            yield Finding(ERROR, "values-invalid", f"chart {name}", message, f"Correct {variable}.")
+
+
+def _fetch(helm: str, release: str, scratch: str, registry: str | None) -> str:
+    chart, version, repository, _ = UPSTREAM[kind_of(release)]
+    repository = f"oci://{registry.rstrip('/')}/charts" if registry else repository
+    archive = Path(scratch, f"{chart}-{version}.tgz")
+    if not archive.exists():
+        source = [f"{repository}/{chart}"] if repository.startswith("oci://") else [chart, f"--repo={repository}"]
+        result = _run([helm, "pull", *source, f"--version={version}", f"--destination={scratch}"])
+        if result.returncode:
+            raise GpuError(
+                f"The chart {chart} {version} cannot be fetched from {repository}: {result.stderr.strip()}\n"
+                "Without internet, push it to oci://MIRROR/charts and set gpu_sharing_registry. Nothing was changed."
+            )
+    return str(archive)
+
+
+def _run(command: Sequence[str], text: str = "") -> subprocess.CompletedProcess[str]:
+    try:
+        return subprocess.run(command, input=text, capture_output=True, text=True, timeout=300, check=False)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise GpuError(f"{' '.join(command[:2])} did not run to its end: {error}. Nothing was changed.") from error

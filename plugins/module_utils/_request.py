@@ -1,0 +1,38 @@
+"""What a run is asked to do."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ._installed import Installed
+from ._stack import GFD
+
+IMAGE_LABEL_PREFIX = "image.fractional.gpu/"
+
+
+@dataclass(frozen=True)
+class Request:
+    """The inventory's settings, and what only the controller knows."""
+
+    settings: Mapping[str, Any]
+    image: str
+    chart_digests: Mapping[str, str]
+    hosts_outside_limit: Sequence[str] = ()
+    hosts_unreachable: Sequence[str] = ()
+    # Whether this run has installed discovery and is now looking again.
+    discovered: bool = False
+
+    @property
+    def imports_image(self) -> bool:
+        return not (self.settings["image"] or self.settings["image_push"])
+
+    @property
+    def image_label(self) -> dict[str, str]:
+        """A label of its own for each image, so that old and new pods both fit a node during an upgrade."""
+        return {IMAGE_LABEL_PREFIX + self.image.rpartition(":")[2]: "imported"} if self.imports_image else {}
+
+    def runs_discovery(self, installed: Installed) -> bool:
+        """Whether gpu-feature-discovery is ours. Two of them would fight over the labels."""
+        return bool(self.settings["discovery"]) and not installed.has_operator and not installed.foreign(GFD)

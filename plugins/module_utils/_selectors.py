@@ -1,0 +1,82 @@
+"""Workloads that select nvidia.com/gpu.product, which gains or loses `-SHARED` with the strategy."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+
+from ._cluster import Cluster, Object
+from ._findings import ERROR, Finding, listing
+from ._goals import Goal
+from ._objects import dig, full_name, labels_of, name_of
+from ._observe import Observation
+from ._stack import PRODUCT_LABEL, STABLE_PRODUCT_LABEL
+
+_SUFFIX = "-SHARED"
+_POD = ("spec", "template", "spec")
+_KINDS = {
+    "deployment": ("apps/v1", _POD),
+    "statefulset": ("apps/v1", _POD),
+    "daemonset": ("apps/v1", _POD),
+    "cronjob": ("batch/v1", ("spec", "jobTemplate", *_POD)),
+}
+
+
+def vanishing(seen: Observation, goals: Mapping[str, Goal]) -> dict[str, str]:
+    """Each value of the label that no node will have any more, with the profile that changes it."""
+    after, changed = set(), {}
+    for name, view in seen.nodes.items():
+        now = labels_of(view.node).get(PRODUCT_LABEL)
+        if now and name in goals:
+            profile = goals[name]["profile"] or {}
+            shared = profile.get("replicas", 1) > 1 and not profile.get("rename")
+            changed[now] = f"profile {profile['name']}" if profile else "having no profile"
+            now = now.removesuffix(_SUFFIX) + (_SUFFIX if shared else "")
+        after.add(now)
+    return {value: cause for value, cause in changed.items() if value not in after}
+
+
+def read_workloads(cluster: Cluster) -> list[tuple[str, Object]]:
+    return [(kind, item) for kind, (api, _) in _KINDS.items() for item in cluster.list(f"/apis/{api}/{kind}s")]
+
+
+def broken(workloads: Sequence[tuple[str, Object]], values: Mapping[str, str]) -> Iterator[Finding]:
+    for kind, item in workloads:
+        path = _KINDS[kind][1]
+        pod = dig(item, *path)
+        if dig(item, "spec", "replicas") == 0 or dig(item, "spec", "suspend"):
+            continue
+        selected = dig(pod, "nodeSelector", PRODUCT_LABEL)
+        hit = [selected] if selected in values else _stranding_affinity(pod, values)
+        if not hit:
+            continue
+        stable = hit[0].removesuffix(_SUFFIX)
+        first = f"In its affinity, use the key {STABLE_PRODUCT_LABEL} with the value {stable}"
+        if selected in values:
+            patch: Object = {"nodeSelector": {PRODUCT_LABEL: None, STABLE_PRODUCT_LABEL: stable}}
+            for key in reversed(path):
+                patch = {key: patch}
+            target = f"-n {item['metadata']['namespace']} patch {kind} {name_of(item)}"
+            first = f"Select the stable label: kubectl {target} --type=merge -p '{json.dumps(patch)}'"
+        second = (
+            "" if hit[0] != stable else " Or set rename: true, which keeps the label and offers nvidia.com/gpu.shared."
+        )
+        message = f"it selects {PRODUCT_LABEL}={listing(hit)}, which no node will have after {values[hit[0]]}."
+        fix = f"{first} (its new pods start once install has run).{second}"
+        yield Finding(ERROR, "selector-would-break", f"{kind} {full_name(item)}", message, fix)
+
+
+def _stranding_affinity(pod: Object, values: Mapping[str, str]) -> list[str]:
+    """The vanishing values, if each alternative of the required affinity has none but them."""
+    terms = dig(pod, "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms")
+    hit = []
+    for term in terms or []:
+        rules = [r for r in term.get("matchExpressions", []) if (r["key"], r["operator"]) == (PRODUCT_LABEL, "In")]
+        accepted = [value for rule in rules for value in rule["values"]]
+        gone = [value for value in accepted if value in values]
+        # Both forms in one list is how people already guard against this.
+        other_form = {v.removesuffix(_SUFFIX) if v.endswith(_SUFFIX) else v + _SUFFIX for v in gone}
+        if not gone or other_form & set(accepted):
+            return []
+        hit += gone
+    return hit

@@ -1,0 +1,60 @@
+"""One look at the nodes and at the pods of our DaemonSets, which a wait shares among all nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from . import _trouble
+from ._cluster import Cluster, Object
+from ._objects import dig, labels_of, mapping, name_of
+from ._releases import SPEC_ANNOTATION
+from ._stack import daemon_set_of
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    nodes: Mapping[str, Object]
+    # By node and DaemonSet.
+    pods: Mapping[tuple[str, str], Sequence[Object]]
+    daemon_sets: Mapping[str, Object]
+    revisions: Sequence[Object]
+    events: Sequence[Object]
+
+    def on(self, node: str, daemon_set: str) -> Sequence[Object]:
+        return self.pods.get((node, daemon_set), ())
+
+    def is_current(self, pod: Object, name: str) -> bool:
+        """Whether the pod is what its DaemonSet would create now."""
+        if not self.is_observed(name):
+            return False
+        daemon_set = self.daemon_sets[name]
+        spec = mapping(daemon_set, "spec", "template", "metadata", "annotations").get(SPEC_ANNOTATION)
+        if spec:
+            return bool(mapping(pod, "metadata", "annotations").get(SPEC_ANNOTATION) == spec)
+        own = [item for item in self.revisions if daemon_set_of(item, daemon_set["metadata"]["namespace"]) == name]
+        newest = max(own, key=lambda item: item["revision"], default=None)
+        return labels_of(pod).get("controller-revision-hash") == labels_of(newest).get("controller-revision-hash")
+
+    def is_observed(self, name: str) -> bool:
+        daemon_set = self.daemon_sets.get(name)
+        return (
+            daemon_set is not None
+            and dig(daemon_set, "status", "observedGeneration") == daemon_set["metadata"]["generation"]
+        )
+
+    def refusal(self, name: str) -> str | None:
+        """Why the DaemonSet cannot create pods, such as a quota or Pod Security."""
+        events = _trouble.events_of(self.daemon_sets[name], self.events) if name in self.daemon_sets else []
+        return next((event["message"] for event in reversed(events) if event.get("reason") == "FailedCreate"), None)
+
+
+def look(cluster: Cluster, namespace: str) -> Snapshot:
+    apps = f"/apis/apps/v1/namespaces/{namespace}"
+    daemon_sets = {name_of(item): item for item in cluster.list(f"{apps}/daemonsets")}
+    revisions = cluster.list(f"{apps}/controllerrevisions")
+    pods: dict[tuple[str, str], list[Object]] = {}
+    for pod in cluster.list(f"/api/v1/namespaces/{namespace}/pods"):
+        pods.setdefault((dig(pod, "spec", "nodeName"), daemon_set_of(pod, namespace) or ""), []).append(pod)
+    nodes = {name_of(node): node for node in cluster.list("/api/v1/nodes")}
+    return Snapshot(nodes, pods, daemon_sets, revisions, _trouble.warnings(cluster, namespace))

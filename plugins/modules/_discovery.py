@@ -1,0 +1,39 @@
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: _discovery
+short_description: Wait for the first reports of discovery, or remove the API that it brought
+description: Private to this collection's roles; it may change in any release.
+author: The fractional.gpu authors
+extends_documentation_fragment: fractional.gpu._cluster
+options:
+  state: {description: Which of the two., type: str, choices: [reported, absent], required: true}
+  namespace: {description: Where discovery runs., type: str, required: true}
+  timeout: {description: Seconds to wait., type: int, required: true}
+"""
+
+from typing import Any
+
+from ..module_utils import _discovery, _module
+from ..module_utils._cluster import CONNECTION_OPTIONS, Cluster
+
+ARGUMENTS = {
+    **CONNECTION_OPTIONS,
+    "state": {"type": "str", "choices": ["reported", "absent"], "required": True},
+    "namespace": {"type": "str", "required": True},
+    "timeout": {"type": "int", "required": True},
+}
+
+
+def work(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+    if check_mode:
+        return {"changed": params["state"] == "absent"}
+    cluster = Cluster(params["kubeconfig"], params["context"])
+    if params["state"] == "reported":
+        return {"warnings": _discovery.wait(cluster, params["namespace"], params["timeout"])}
+    kept = _discovery.remove_api(cluster)
+    return {"changed": True, "warnings": [f"NFD's CRD for {kind} stays, as the cluster has some." for kind in kept]}
+
+
+if __name__ == "__main__":
+    _module.run(ARGUMENTS, work)

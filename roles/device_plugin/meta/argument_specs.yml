@@ -1,0 +1,41 @@
+---
+argument_specs:
+  main:
+    short_description: Run NVIDIA's device plugin for exclusive, time-slicing and mps
+    description: Runs after the discovery role. tasks_from remove undoes it.
+    options:
+      gpu_sharing_profiles:
+        description: How GPUs are shared. A node takes the first profile that matches. Required by plan and install.
+        type: list
+        elements: dict
+      gpu_sharing_kubeconfig:
+        description: The cluster's kubeconfig. The default is KUBECONFIG, then ~/.kube/config.
+        type: path
+      gpu_sharing_context:
+        description: The context in the kubeconfig. The default is its current one.
+        type: str
+      gpu_sharing_namespace:
+        description: The namespace of our pods.
+        type: str
+        default: gpu-sharing
+      gpu_sharing_stack:
+        description: >-
+          Who runs NVIDIA's parts. This release uses the plugin's chart, and refuses NVIDIA's strategies under an
+          Operator.
+        type: str
+        choices: [auto, plugin, operator]
+        default: auto
+      gpu_sharing_registry:
+        description: >-
+          A mirror for every image and chart, such as mirror.example.com. It replaces the host in an image's name, and
+          holds charts under charts/.
+        type: str
+      gpu_sharing_image_pull_secrets:
+        description: Secrets in the namespace with which our pods pull their images.
+        type: list
+        elements: str
+        default: []
+      gpu_sharing_device_plugin_values:
+        description: Values for the chart of NVIDIA's plugin, merged over ours.
+        type: dict
+        default: {}

@@ -1,0 +1,22 @@
+---
+- name: Prepare the namespace
+  ansible.builtin.import_role:
+    name: fractional.gpu.profiles
+
+- name: Install discovery
+  ansible.builtin.import_tasks: main.yml
+
+- name: Wait until discovery has named the cards of each node
+  fractional.gpu._discovery:
+    kubeconfig: "{{ __discovery_settings.kubeconfig }}"
+    context: "{{ __discovery_plan.context }}"
+    namespace: "{{ __discovery_settings.namespace }}"
+    timeout: "{{ __discovery_settings.timeout }}"
+    state: reported
+
+- name: Plan again
+  ansible.builtin.import_role:
+    name: fractional.gpu.common
+    rolespec_validate: false
+  vars:
+    __common_discovered: true

@@ -1,7 +1,0 @@
----
-- name: Set the labels that the plan calls for
-  fractional.gpu._mark:
-    kubeconfig: "{{ __profiles_settings.kubeconfig }}"
-    context: "{{ __profiles_plan.context }}"
-    marks: "{{ __profiles_plan.steps.marks_first }}"
-  when: __profiles_plan.steps.marks_first | length > 0

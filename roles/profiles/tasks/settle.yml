@@ -1,0 +1,10 @@
+---
+- name: Wait until kubelet offers what the plan says on each node
+  fractional.gpu._settle:
+    kubeconfig: "{{ __profiles_settings.kubeconfig }}"
+    context: "{{ __profiles_plan.context }}"
+    namespace: "{{ __profiles_settings.namespace }}"
+    timeout: "{{ __profiles_settings.timeout }}"
+    goals: "{{ __profiles_plan.steps.goals }}"
+    may_evict: "{{ 'evict' in __profiles_settings.allow }}"
+  when: __profiles_plan.steps.goals | length > 0
