@@ -63,15 +63,20 @@ def test_unknown_cards_are_discovered_before_they_are_matched(lab, install):
 
 
 def test_a_selector_that_sharing_would_break_stops_the_run_and_the_printed_patch_mends_it(lab, install):
-    lab.kubectl("create", "deployment", "picky", "--image=lab.invalid/workload:1")
-    selector = {"nodeSelector": {"nvidia.com/gpu.product": "NVIDIA-GeForce-RTX-3060"}}
-    lab.kubectl("patch", "deployment", "picky", "-p", json.dumps({"spec": {"template": {"spec": selector}}}))
+    lab.kubectl("create", "deployment", "picky", "--image=lab.invalid/workload:1", "--replicas=0")
+    selector = {
+        "nodeSelector": {"nvidia.com/gpu.product": "NVIDIA-GeForce-RTX-3060"},
+        "terminationGracePeriodSeconds": 1,
+    }
+    lab.kubectl(
+        "patch", "deployment", "picky", "-p", json.dumps({"spec": {"replicas": 1, "template": {"spec": selector}}})
+    )
     profiles = [{**SLICED, **ON_TOWER, "replicas": 3}, SLICED]
 
     command, patch = re.search(r"kubectl (.*?) '(\{.*?\})'", install(profiles, fails=True)).groups()
     lab.kubectl(*command.split(), patch)
     install(profiles, verb="plan")
-    lab.kubectl("delete", "deployment", "picky")
+    lab.kubectl("delete", "deployment", "picky", "--cascade=foreground")
 
 
 def test_more_slots_restart_no_workload_and_touch_no_other_node(lab, install):
