@@ -62,9 +62,18 @@
   gather_facts: false
   vars_files: [vars/controller.yml]
   tasks:
+    - name: Turn the profiles into config
+      ansible.builtin.import_role:
+        name: fractional.gpu.profiles
+
+    - name: Install or adopt the GPU Operator
+      ansible.builtin.import_role:
+        name: fractional.gpu.operator
+
     - name: Give each node its profile
       ansible.builtin.import_role:
         name: fractional.gpu.profiles
+        tasks_from: label
 
     - name: Run discovery
       ansible.builtin.import_role:

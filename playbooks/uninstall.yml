@@ -35,6 +35,10 @@
         name: fractional.gpu.common
         rolespec_validate: false
 
+    - name: Restore an adopted GPU Operator
+      ansible.builtin.import_role:
+        name: fractional.gpu.operator
+
     - name: Take the plugins off the nodes
       ansible.builtin.import_role:
         name: fractional.gpu.profiles
@@ -50,10 +54,25 @@
         name: fractional.gpu.gpushare
         tasks_from: remove
 
+    - name: Remove a GPU Operator of our own
+      ansible.builtin.import_role:
+        name: fractional.gpu.operator
+        tasks_from: remove
+
     - name: Remove discovery
       ansible.builtin.import_role:
         name: fractional.gpu.discovery
         tasks_from: remove
+
+    - name: Restore the nodes
+      ansible.builtin.import_role:
+        name: fractional.gpu.profiles
+        tasks_from: tidy
+
+    - name: Clear up after that Operator
+      ansible.builtin.import_role:
+        name: fractional.gpu.operator
+        tasks_from: leftovers
 
     - name: Remove the rest
       ansible.builtin.import_role:

@@ -7,11 +7,23 @@ from typing import NamedTuple
 from . import _resources, _trouble
 from ._cluster import Object
 from ._goals import Goal
-from ._objects import count, dig, is_ready, labels_of, name_of, report_of, reported_offer, reported_problems
+from ._objects import count, dig, is_ready, labels_of, name_of, offered, report_of, reported_offer, reported_problems
 from ._profiles import Profile
 from ._slices import Card
 from ._snapshot import Snapshot
-from ._stack import AGENT_SET, GFD_SET, PLUGIN, PRODUCT_LABEL, daemon_sets_for, kind_of
+from ._stack import (
+    AGENT_SET,
+    GFD_SET,
+    LAYOUT_STATE_LABEL,
+    MIG_MANAGER_SET,
+    MPS_RELAY_SET,
+    NFD_SET,
+    OPERATOR_SETS,
+    PLUGIN,
+    PLUGIN_SWITCH,
+    PRODUCT_LABEL,
+    is_plugin,
+)
 from ._table import amounts
 
 WAITING, DOUBTFUL, FAILED = "waiting", "doubtful", "failed"
@@ -35,17 +47,47 @@ def before_withdrawal(name: str, goal: Goal, snapshot: Snapshot) -> Missing | No
     return _unpublished(snapshot.nodes[name], dict.fromkeys(goal["former"], 0))
 
 
+def before_layout(name: str, layout: str, snapshot: Snapshot, replaced: list[str]) -> Missing | None:
+    state = labels_of(snapshot.nodes[name]).get(LAYOUT_STATE_LABEL)
+    if state == "failed":
+        pods = " ".join(map(name_of, snapshot.on(name, MIG_MANAGER_SET)))
+        why = f"the MIG manager could not apply {layout}: the card may lack it, or a process may hold the card"
+        return Missing(FAILED, f"{why}. See `kubectl -n {snapshot.home.operator} logs {pods}`")
+    if state == "success":
+        return None
+    # Once at work it may stop kubelet or reboot the node, which would look like a fault of its pod.
+    manager = None if state else of_daemon(name, MIG_MANAGER_SET, snapshot, replaced)
+    return manager or Missing(WAITING, f"the MIG manager has not applied {layout} (its state is {state or 'unset'})")
+
+
+def before_return(name: str, goal: Goal, snapshot: Snapshot) -> Missing | None:
+    """What stands between a restored node and being served by the Operator's plugin again."""
+    node = snapshot.nodes[name]
+    if labels_of(node).get(PLUGIN_SWITCH, "true") != "true" or OPERATOR_SETS.plugin not in snapshot.daemon_sets:
+        return None
+    serving = OPERATOR_SETS.discovery, OPERATOR_SETS.plugin
+    pods = [of_daemon(name, kind, snapshot, goal["replace"]) for kind in serving if kind in snapshot.daemon_sets]
+    silent = None if offered(node) else Missing(WAITING, "the Operator's plugin offers nothing")
+    return next(filter(None, pods), silent)
+
+
 def before_goal(name: str, goal: Goal, profile: Profile, snapshot: Snapshot) -> Missing | None:
-    node, serving = snapshot.nodes[name], daemon_sets_for(profile)
+    node, serving = snapshot.nodes[name], snapshot.home.daemon_sets_for(profile)
     missing = _discovery(name, serving.discovery, goal, snapshot)
     if profile["strategy"] == "gpushare":
         # Discovery adds only labels here, so its troubles do not hold the node up.
         return _agent(node, goal, profile, snapshot) or (missing if missing and missing.kind == WAITING else None)
 
-    for daemon_set in filter(None, (serving.mps, serving.plugin)):
+    relay = MPS_RELAY_SET if serving.mps == OPERATOR_SETS.mps and snapshot.home.operator else None
+    for daemon_set in filter(None, (relay, serving.mps, serving.plugin)):
         missing = missing or of_daemon(name, daemon_set, snapshot, goal["replace"])
-    cards = count(labels_of(node).get("nvidia.com/gpu.count"))
-    wanted = {resource: n or cards * profile.get("replicas", 1) for resource, n in goal["resources"].items()}
+    if not goal["resources"]:
+        return missing or (None if offered(node) else Missing(WAITING, "the plugin offers nothing"))
+    labels, replicas = labels_of(node), profile.get("replicas", 1)
+    wanted = {
+        resource: number or max(count(labels.get(f"{resource.removesuffix('.shared')}.count")), 1) * replicas
+        for resource, number in goal["resources"].items()
+    }
     return missing or _unpublished(node, {**dict.fromkeys(goal["former"], 0), **wanted})
 
 
@@ -57,7 +99,7 @@ def of_daemon(name: str, daemon_set: str, snapshot: Snapshot, replaced: list[str
         if refusal:
             return Missing(DOUBTFUL, f"no pod of {daemon_set} can be created: {refusal}")
         wanted_nowhere = dig(snapshot.daemon_sets.get(daemon_set), "status", "desiredNumberScheduled") == 0
-        if wanted_nowhere and (daemon_set == AGENT_SET or kind_of(daemon_set) == PLUGIN):
+        if wanted_nowhere and (daemon_set in (AGENT_SET, MIG_MANAGER_SET) or is_plugin(daemon_set)):
             return Missing(
                 DOUBTFUL, f"the DaemonSet {daemon_set} selects no node; check the chart values that you added"
             )
@@ -66,7 +108,7 @@ def of_daemon(name: str, daemon_set: str, snapshot: Snapshot, replaced: list[str
     if trouble:
         return Missing(DOUBTFUL, f"pod {name_of(pod)} does not run; {trouble}")
     # NVIDIA's pods have no probes, so Ready means that the sidecar which picks their config is up too.
-    running = is_ready(pod) if daemon_set.startswith("nvidia") else dig(pod, "status", "phase") == "Running"
+    running = dig(pod, "status", "phase") == "Running" if daemon_set in (AGENT_SET, NFD_SET) else is_ready(pod)
     return None if running else Missing(WAITING, _trouble.progress(pod, snapshot.events))
 
 

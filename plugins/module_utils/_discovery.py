@@ -2,28 +2,25 @@
 
 from __future__ import annotations
 
-from . import _arrival, _snapshot
+from . import _arrival, _leftovers, _snapshot
 from ._arrival import DOUBT_SECONDS, WAITING, Missing
 from ._cluster import Cluster, Object
 from ._findings import GpuError
 from ._installed import NFD_API
 from ._objects import dig, is_ready, labels_of, name_of
+from ._observe import view_of
 from ._snapshot import Snapshot
-from ._stack import GFD_SET, GPU_PRESENT_LABELS, NFD_SET, PRODUCT_LABEL
+from ._stack import GFD_SET, GPU_PRESENT_LABELS, NFD_SET, OPERANDS_SWITCH, OPERATOR_SETS, PRODUCT_LABEL, Home
 from ._wait import polls
 
-_CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 
-
-def wait(cluster: Cluster, namespace: str, timeout: int) -> list[str]:
+def wait(cluster: Cluster, home: Home, timeout: int) -> list[str]:
     """Returns why nodes stay unknown; only a deadline is an error, as such nodes may be none of the user's concern."""
     last_waited = 0.0
     for elapsed in polls(timeout):
-        snapshot = _snapshot.look(cluster, namespace)
-        own_nfd = NFD_SET in snapshot.daemon_sets
-        features = (
-            {name_of(f): f for f in cluster.list(f"{NFD_API}/namespaces/{namespace}/nodefeatures")} if own_nfd else None
-        )
+        snapshot = _snapshot.look(cluster, home)
+        reports = cluster.list(f"{NFD_API}/namespaces/{home.namespace}/nodefeatures") if _worker(snapshot) else None
+        features = None if reports is None else {name_of(item): item for item in reports}
         states = {name: _missing(node, snapshot, features) for name, node in snapshot.nodes.items() if is_ready(node)}
         reasons = [f"node {name}: {missing.why}" for name, missing in states.items() if missing]
         if any(missing and missing.kind == WAITING for missing in states.values()):
@@ -33,27 +30,29 @@ def wait(cluster: Cluster, namespace: str, timeout: int) -> list[str]:
     raise GpuError("\n".join([f"Discovery has not reported after {timeout} s (gpu_sharing_timeout).", *reasons]))
 
 
+def _worker(snapshot: Snapshot) -> str:
+    """The DaemonSet of an NFD that we installed, by itself or in the Operator's chart."""
+    return next((name for name in snapshot.daemon_sets if name.endswith(NFD_SET)), "")
+
+
 def _missing(node: Object, snapshot: Snapshot, features: dict[str, Object] | None) -> Missing | None:
     name, labels = name_of(node), labels_of(node)
     if PRODUCT_LABEL in labels or labels.get("kubernetes.io/os", "linux") != "linux":
         return None
+    if view_of(node).is_providers or (snapshot.home.operator and labels.get(OPERANDS_SWITCH) == "false"):
+        return None
     if features is not None and name not in features:
-        return _arrival.of_daemon(name, NFD_SET, snapshot, []) or Missing(WAITING, "NFD's worker has not reported")
+        return _arrival.of_daemon(name, _worker(snapshot), snapshot, []) or Missing(
+            WAITING, "NFD's worker has not reported"
+        )
     reported = {**(dig((features or {}).get(name), "spec", "labels") or {}), **labels}
     if not any(key in reported or key.partition("/")[2] in reported for key in GPU_PRESENT_LABELS):
         return None
-    return _arrival.of_daemon(name, GFD_SET, snapshot, []) or Missing(WAITING, f"{PRODUCT_LABEL} has not arrived")
+    discovery = OPERATOR_SETS.discovery if snapshot.home.operator else GFD_SET
+    return _arrival.of_daemon(name, discovery, snapshot, []) or Missing(WAITING, f"{PRODUCT_LABEL} has not arrived")
 
 
 def remove_api(cluster: Cluster) -> list[str]:
     """Returns the kinds that stay because somebody has written objects of them."""
-    kept = []
-    for kind in dig(cluster.get(NFD_API), "resources") or []:
-        if "/" in kind["name"]:
-            continue
-        items = cluster.list(f"{NFD_API}/{kind['name']}", metadata_only=True)
-        if all(dig(item, "metadata", "ownerReferences") for item in items):
-            cluster.delete(f"{_CRDS}/{kind['name']}.nfd.k8s-sigs.io")
-        else:
-            kept.append(kind["name"])
-    return kept
+    kinds = [kind["name"] for kind in dig(cluster.get(NFD_API), "resources") or [] if "/" not in kind["name"]]
+    return _leftovers.remove_crds(cluster, [f"{kind}.nfd.k8s-sigs.io" for kind in kinds])

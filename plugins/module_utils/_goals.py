@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TypedDict
 
-from . import _resources, _stack
+from . import _marks, _mig, _resources, _stack
 from ._cluster import Object
 from ._marks import Mark
 from ._names import PROFILE_LABEL, STRATEGY_LABEL
@@ -14,7 +14,17 @@ from ._observe import NodeView
 from ._profiles import Profile, for_chart
 from ._resources import WHOLE_GPU, Resources
 from ._slices import Card
-from ._stack import CHANGING, CONFIG_LABEL, GFD_SET, PLUGIN, PLUGIN_STRATEGIES, REPLICAS_LABEL, SHARING_LABEL
+from ._stack import (
+    CHANGING,
+    CONFIG_LABEL,
+    LAYOUT_LABEL,
+    LAYOUT_STATE_LABEL,
+    NVIDIA_STRATEGIES,
+    PLUGIN,
+    PLUGIN_SWITCH,
+    SHARING_LABEL,
+    Home,
+)
 
 
 class PodRef(TypedDict):
@@ -31,79 +41,87 @@ class Goal(TypedDict):
     # What it offers of ours before the change; those not planned any more must fall to 0.
     former: list[str]
     evict: list[PodRef]
-    # Whether its plugin must leave first. Its new labels, `mark`, then wait until that has happened.
-    stop: bool
+    # If its plugin must leave first, the labels that make it leave.
+    stop: dict[str, str] | None
+    # The MIG layout to bring about while no plugin is there.
+    layout: str | None
+    # Whether it stays without a plugin, because its goal is reached in a later round.
+    wait: bool
+    # The labels that start a plugin again after `stop`.
     mark: Mark | None
     # The UIDs of NVIDIA's pods that read the old config; they never read it again by themselves.
     replace: list[str]
-    # The labels that discovery must come to; None where discovery is not ours.
+    # The labels that discovery must come to; None where discovery does not read our config.
     discovered: dict[str, str] | None
 
 
-def nvidias_pods(view: NodeView, namespace: str) -> dict[str, Object]:
-    """Ours on the node, by DaemonSet."""
-    pods = {_stack.daemon_set_of(pod, namespace) or "": pod for pod in view.pods}
-    return {name: pod for name, pod in pods.items() if name == GFD_SET or name.startswith(PLUGIN)}
+def served_by(view: NodeView, home: Home) -> dict[str, Object]:
+    """The node's pods in our namespace and the Operator's, by DaemonSet."""
+    pods = {home.daemon_set_of(pod): pod for pod in view.pods}
+    return {name: pod for name, pod in pods.items() if name}
 
 
-def seller(view: NodeView, namespace: str) -> str | None:
-    """Which of our plugins has the node: gpushare, nvidia, or one that a run was cut off from replacing."""
+def seller(view: NodeView, home: Home) -> str | None:
+    """Which plugin has the node: gpushare, nvidia (ours or the Operator's), or one that a run was cut off from."""
     strategy = labels_of(view.node).get(STRATEGY_LABEL)
     if strategy in ("gpushare", CHANGING):
         return strategy
-    joined = any(_stack.kind_of(name) == PLUGIN for name in nvidias_pods(view, namespace))
-    return "nvidia" if strategy in PLUGIN_STRATEGIES or joined else None
+    return "nvidia" if strategy in NVIDIA_STRATEGIES or any(map(_stack.is_plugin, served_by(view, home))) else None
 
 
-def former_resources(view: NodeView, namespace: str) -> set[str]:
-    nvidias = {name for name in gpu_resources(view.node) if name.startswith(WHOLE_GPU)}
-    return our_resources(view.node) | (nvidias if seller(view, namespace) in ("nvidia", CHANGING) else set())
+def former_resources(view: NodeView, home: Home) -> set[str]:
+    nvidias = {name for name in gpu_resources(view.node) if name.startswith("nvidia.com/")}
+    return our_resources(view.node) | (nvidias if seller(view, home) in ("nvidia", CHANGING) else set())
 
 
-def sharing_labels(profile: Profile) -> dict[str, str]:
-    shared = profile["strategy"] in ("time-slicing", "mps")
-    return {
-        SHARING_LABEL: profile["strategy"] if shared else "none",
-        REPLICAS_LABEL: str(profile["replicas"]) if shared else "1",
-    }
-
-
-def to_share(view: NodeView, profile: Profile, resources: Resources, mark: Mark, namespace: str) -> Goal:
-    former = former_resources(view, namespace)
-    stop = _must_stop(view, profile, resources, namespace)
-    discovered = sharing_labels(profile) if CONFIG_LABEL in mark["labels"] else None
+def is_under_mps(view: NodeView) -> bool:
     labels = labels_of(view.node)
+    return "mps" in (labels.get(SHARING_LABEL), labels.get(STRATEGY_LABEL))
+
+
+def to_share(view: NodeView, profile: Profile, resources: Resources, mark: Mark, home: Home, disturbed: bool) -> Goal:
+    """`disturbed` says that a change to the Operator will break the node's pods whatever its profile."""
+    former, labels = former_resources(view, home), labels_of(view.node)
+    layout = _pending_layout(view, mark["labels"].get(LAYOUT_LABEL))
+    stop = disturbed or layout is not None or _must_stop(view, profile, resources, home)
+    discovered = _discovered(profile, resources) if CONFIG_LABEL in mark["labels"] else None
     stale = discovered is not None and (
         labels.get(CONFIG_LABEL) != profile["name"] or not discovered.items() <= labels.items()
     )
     if profile["strategy"] != "gpushare":
         stale = stale or any(n is not None and offered(view.node).get(name) != n for name, n in resources.items())
-    serving = _stack.daemon_sets_for(profile)
-    running = nvidias_pods(view, namespace) if stale and not stop else {}
-    outdated = [pod for name, pod in running.items() if name in (serving.discovery, serving.plugin)]
+    serving = home.daemon_sets_for(profile)
+    readers = [name for name in (serving.discovery, serving.plugin) if stale and name != _stack.AGENT_SET]
     return Goal(
         profile=for_chart(profile),
         resources=resources,
         former=sorted(former),
         evict=refs(holders(view.pods, former) if stop else _outgrown(view, profile)),
-        stop=stop,
+        stop=_stopping_labels(_marks.our_labels(view.node), home) if stop else None,
+        layout=layout,
+        wait=False,
         mark=mark if stop else None,
-        replace=[pod["metadata"]["uid"] for pod in outdated],
+        replace=[pod["metadata"]["uid"] for name, pod in served_by(view, home).items() if name in readers],
         discovered=discovered,
     )
 
 
-def to_release(view: NodeView, namespace: str) -> Goal:
-    former = former_resources(view, namespace)
-    evict = refs(holders(view.pods, former))
+def to_release(view: NodeView, home: Home, operator_stays: bool) -> Goal:
+    """Under an Operator that stays, the node goes back to that one's plugin and to its earlier config."""
+    former, ours = former_resources(view, home), _marks.our_labels(view.node)
+    earlier_layout = _marks.labels_before(view.node).get(LAYOUT_LABEL, _mig.DISABLED)
+    discovery = served_by(view, home).get(_stack.OPERATOR_SETS.discovery) if operator_stays else None
     return Goal(
         profile=None,
         resources={},
         former=sorted(former),
-        evict=evict,
-        stop=True,
-        mark=None,
-        replace=[],
+        evict=refs(holders(view.pods, former)),
+        # The key goes at once, as the Operator's discovery runs on and may lose our config.
+        stop=_stopping_labels({key: value for key, value in ours.items() if key != CONFIG_LABEL}, home),
+        layout=_pending_layout(view, earlier_layout) if LAYOUT_LABEL in ours else None,
+        wait=False,
+        mark=Mark(kind="Node", name=view.name, labels={}, forget=False) if operator_stays else None,
+        replace=[discovery["metadata"]["uid"]] if discovery else [],
         discovered=None,
     )
 
@@ -117,23 +135,44 @@ def refs(pods: Sequence[Object]) -> list[PodRef]:
     return [PodRef(namespace=m["namespace"], name=m["name"], uid=m["uid"]) for m in metadata]
 
 
-def _must_stop(view: NodeView, profile: Profile, resources: Resources, namespace: str) -> bool:
+def _stopping_labels(ours: Mapping[str, str], home: Home) -> dict[str, str]:
+    return {**ours, STRATEGY_LABEL: CHANGING, **({PLUGIN_SWITCH: "false"} if home.operator else {})}
+
+
+def _pending_layout(view: NodeView, wanted: str | None) -> str | None:
+    labels = labels_of(view.node)
+    return None if (labels.get(LAYOUT_LABEL), labels.get(LAYOUT_STATE_LABEL)) == (wanted, "success") else wanted
+
+
+def _discovered(profile: Profile, resources: Resources) -> dict[str, str]:
+    replicas = profile.get("replicas", 1)
+    sharing = "none" if replicas == 1 else "mps" if profile["strategy"] == "mps" else "time-slicing"
+    labels = {}
+    for resource, number in ({WHOLE_GPU: None} if profile["strategy"] == "gpushare" else resources).items():
+        prefix = resource.removesuffix(".shared")
+        labels.update({f"{prefix}.sharing-strategy": sharing, f"{prefix}.replicas": str(replicas)})
+        labels.update({f"{prefix}.count": str(number // replicas)} if number and "layout" in profile else {})
+    return labels
+
+
+def _must_stop(view: NodeView, profile: Profile, resources: Resources, home: Home) -> bool:
     """Whether the change would break the pods that hold the node's cards."""
-    now = seller(view, namespace)
+    now = seller(view, home)
     if now != "nvidia" or profile["strategy"] == "gpushare":
         return now is not None and (now, profile["strategy"]) != ("gpushare", "gpushare")
 
-    old_names = former_resources(view, namespace) - resources.keys()
+    old_names = former_resources(view, home) - resources.keys() if resources else set()
     if old_names & offered(view.node).keys() or holders(view.pods, old_names):
         return True
-    labels = labels_of(view.node)
-    under_mps = "mps" in (labels.get(SHARING_LABEL), labels.get(STRATEGY_LABEL))
-    if not under_mps or profile["strategy"] != "mps":
-        return under_mps or profile["strategy"] == "mps"
+    if not is_under_mps(view) or profile["strategy"] != "mps":
+        return is_under_mps(view) or profile["strategy"] == "mps"
     # The MPS daemon takes up a new config only by a restart, which its clients do not survive.
-    release = _stack.mps_release(profile["name"])
-    wanted = {PROFILE_LABEL: profile["name"], **sharing_labels(profile)}
-    elsewhere = any(name.startswith(PLUGIN) and not name.startswith(release) for name in nvidias_pods(view, namespace))
+    labels, name = labels_of(view.node), profile["name"]
+    wanted = {PROFILE_LABEL: name, CONFIG_LABEL: name, **_discovered(profile, resources)}
+    if home.operator:
+        return not wanted.items() <= labels.items()
+    release = _stack.mps_release(name)
+    elsewhere = any(kind.startswith(PLUGIN) and not kind.startswith(release) for kind in served_by(view, home))
     return elsewhere or any(labels.get(key, value) != value for key, value in wanted.items())
 
 

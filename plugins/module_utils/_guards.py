@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from . import _goals, _releases, _stack
+from . import _clouds, _goals, _marks, _operator_guards, _releases, _steps
 from ._findings import ERROR, NOTE, WARNING, Finding, listing
 from ._installed import Installed
 from ._names import PROFILE_LABEL, STRATEGY_LABEL
@@ -25,21 +25,27 @@ _USE_A_REGISTRY = "set gpu_sharing_image_push to a repository that the nodes can
 
 def for_install(plan: Plan, seen: Observation, installed: Installed, request: Request, steps: Steps) -> list[Finding]:
     findings = [*_unavailable(plan, installed, request), *_cluster(installed), *consent(request, steps)]
+    findings += _operator_guards.for_install(plan, seen, installed, request, steps)
+    findings += _pools(plan, seen, installed, request, steps)
     for name in steps.verify:
         view, by_agent = seen.nodes[name], dig(steps.goals[name], "profile", "strategy") == "gpushare"
         findings += _foreign_plugin(plan, view, installed)
-        findings += _without_cdi(view, by_agent)
+        findings += _without_cdi(view, by_agent) if by_agent or not request.uses_operator(installed) else []
         findings += _image_delivery(view, request) if by_agent else []
     for name, reason in steps.held.items():
         findings += _held(plan, seen.nodes[name], installed, request, reason)
     if steps.discover:
-        message = "the cards of nodes without a host are not known yet."
-        findings.append(Finding(NOTE, "discovery-first", "cluster", message, "install runs discovery and plans again."))
+        first = "the GPU Operator" if request.uses_operator(installed) else "discovery"
+        message = f"the plan is incomplete until {first} has looked at the nodes."
+        findings.append(Finding(NOTE, "discovery-first", "cluster", message, "install starts it and plans again."))
+    for name in steps.held.keys() & steps.all_goals.keys():
+        message = f"{steps.held[name]}, but the change to the GPU Operator would break its GPU pods."
+        findings.append(Finding(ERROR, "node-out-of-reach", f"node {name}", message, "Include it in the run."))
     return findings
 
 
-def for_uninstall(installed: Installed, request: Request, steps: Steps) -> list[Finding]:
-    findings = list(consent(request, steps))
+def for_uninstall(seen: Observation, installed: Installed, request: Request, steps: Steps) -> list[Finding]:
+    findings = [*consent(request, steps), *_operator_guards.for_uninstall(seen, installed, steps)]
     if steps.held and steps.goals and installed.default_profile:
         message = f"profile {installed.default_profile} takes every GPU node, so a restored one would be shared again."
         fix = "Uninstall without --limit, or give the profile a match and run install."
@@ -48,7 +54,7 @@ def for_uninstall(installed: Installed, request: Request, steps: Steps) -> list[
 
 
 def consent(request: Request, steps: Steps) -> Iterator[Finding]:
-    for name, goal in steps.goals.items():
+    for name, goal in steps.all_goals.items():
         if goal["evict"]:
             pods = listing(f"{pod['namespace']}/{pod['name']}" for pod in goal["evict"])
             message = f"these pods hold GPUs in a way that will no longer exist: {pods}."
@@ -62,24 +68,18 @@ def consent(request: Request, steps: Steps) -> Iterator[Finding]:
 def _unavailable(plan: Plan, installed: Installed, request: Request) -> Iterator[Finding]:
     for profile in plan.profiles:
         strategy, problem = profile["strategy"], None
-        if strategy == "mig":
-            problem = "this release can plan strategy mig, but not install it.", "Use another, or remove the profile."
-        elif profile.get("enforce", "report") != "report":
+        by_chart = strategy in PLUGIN_STRATEGIES and not request.uses_operator(installed)
+        if profile.get("enforce", "report") != "report":
             problem = (
                 f"memory use is not watched, so enforce: {profile['enforce']} would do nothing.",
                 "Remove enforce.",
             )
-        elif strategy in PLUGIN_STRATEGIES and (installed.has_operator or request.settings["stack"] == "operator"):
-            problem = (
-                "this release can neither install nor configure a GPU Operator.",
-                "Set sharing in its ClusterPolicy.",
-            )
-        elif strategy in PLUGIN_STRATEGIES and installed.foreign(GFD):
+        elif by_chart and installed.foreign(GFD):
             cause = (
                 f"{strategy} needs a discovery that reads our config, and {listing(installed.foreign(GFD))} is there."
             )
             problem = cause, "Remove that one first."
-        elif strategy in PLUGIN_STRATEGIES and not request.settings["discovery"]:
+        elif by_chart and not request.settings["discovery"]:
             problem = f"{strategy} cannot be installed without discovery.", "Remove gpu_sharing_discovery: false."
         if problem:
             yield Finding(ERROR, "not-available", f"profile {profile['name']}", *problem)
@@ -112,13 +112,13 @@ def _cluster(installed: Installed) -> Iterator[Finding]:
 
 
 def _foreign_plugin(plan: Plan, view: NodeView, installed: Installed) -> Iterator[Finding]:
-    ours = _goals.former_resources(view, installed.namespace_name)
+    ours = _goals.former_resources(view, installed.home)
     foreign = {name: n for name, n in plan.nodes[view.name].now.items() if name not in ours}
     # One that is failing offers nothing now, but will when it recovers.
     plugins = [
         full_name(pod)
         for pod in view.pods
-        if not _stack.daemon_set_of(pod, installed.namespace_name)
+        if not installed.home.daemon_set_of(pod)
         and any("k8s-device-plugin" in container.get("image", "") for container in pod["spec"]["containers"])
         and any("device-plugins" in (dig(v, "hostPath", "path") or "") for v in pod["spec"].get("volumes", []))
     ]
@@ -132,6 +132,24 @@ def _foreign_plugin(plan: Plan, view: NodeView, installed: Installed) -> Iterato
     elif holders:
         message = f"these pods still hold GPUs from another plugin, which we would sell again: {listing(holders)}."
         yield Finding(ERROR, "foreign-pods", f"node {view.name}", message, "Stop them first.")
+
+
+def _pools(plan: Plan, seen: Observation, installed: Installed, request: Request, steps: Steps) -> Iterator[Finding]:
+    """The labels with which a cloud pool's new nodes start shared."""
+    members: dict[_clouds.Pool, list[NodeView]] = {}
+    for view in seen.nodes.values():
+        if view.pool and view.name in plan.nodes:
+            members.setdefault(view.pool, []).append(view)
+    for pool, views in members.items():
+        profile = plan.nodes[views[0].name].profile
+        if not profile or any(v.name not in steps.verify or plan.nodes[v.name].profile is not profile for v in views):
+            continue
+        wanted = _steps.pool_labels(profile, plan, installed, request)
+        if not any(wanted.items() <= _marks.labels_before(view.node).items() for view in views):
+            by_itself = bool(_releases.catch_all(plan.profiles))
+            state = "are shared only while this is the only profile" if by_itself else "stay unshared until an install"
+            message = f"its new nodes {state}, unless it gives them the labels of profile {profile['name']}."
+            yield Finding(NOTE, "pool-labels", str(pool), message, _clouds.how_to_label(pool, wanted))
 
 
 def _without_cdi(view: NodeView, by_agent: bool) -> Iterator[Finding]:
@@ -165,7 +183,10 @@ def _image_delivery(view: NodeView, request: Request) -> Iterator[Finding]:
 
 def _held(plan: Plan, view: NodeView, installed: Installed, request: Request, reason: str) -> Iterator[Finding]:
     """Profiles and image belong to the whole cluster, so they can reach a node that this run must leave alone."""
-    labels, seller = labels_of(view.node), _goals.seller(view, installed.namespace_name)
+    labels = labels_of(view.node)
+    seller = _goals.seller(view, installed.home) if _steps.is_ours(view, installed) else None
+    if installed.operator and STRATEGY_LABEL not in labels and not installed.default_profile:
+        seller = None
     where, fix = f"node {view.name}", "A run that includes it brings it up to date."
     if not seller:
         if view.has_gpu and not view.driver_fault and view.name in plan.nodes and plan.nodes[view.name].profile:

@@ -13,11 +13,16 @@ from pathlib import Path
 
 from ._cluster import Object
 from ._findings import ERROR, Finding, GpuError
-from ._stack import GPUSHARE, UPSTREAM, kind_of
+from ._stack import BASE, GPUSHARE, OPERATOR, PLUGIN, UPSTREAM, kind_of
 
 _OTHER_CLUSTERS = (
     "K8S_AUTH_KUBECONFIG K8S_AUTH_CONTEXT K8S_AUTH_HOST K8S_AUTH_API_KEY HELM_KUBEAPISERVER HELM_KUBETOKEN"
 )
+_VARIABLES = {
+    GPUSHARE: "gpu_sharing_gpushare_values",
+    PLUGIN: "gpu_sharing_device_plugin_values",
+    OPERATOR: "gpu_sharing_operator_values",
+}
 
 
 def environment(kubeconfig: str | None) -> dict[str, str]:
@@ -54,9 +59,18 @@ def unrenderable(
         command = [helm, "template", name, paths[name], f"--kube-version={version}", "--namespace=check", "--values=-"]
         result = _run(command, json.dumps(values))
         if result.returncode:
-            variable = "gpu_sharing_gpushare_values" if name == GPUSHARE else "gpu_sharing_device_plugin_values"
+            variable = _VARIABLES.get(kind_of(name), "gpu_sharing_profiles")
             message = f"Helm refuses its values: {' '.join(result.stderr.split())[:600]}"
             yield Finding(ERROR, "values-invalid", f"chart {name}", message, f"Correct {variable}.")
+
+
+def render_config(helm: str, chart: str, values: Object) -> str:
+    result = _run(
+        [helm, "template", BASE, chart, "--show-only=templates/configmap.yaml", "--values=-"], json.dumps(values)
+    )
+    if result.returncode:
+        raise GpuError(f"Helm cannot render the plugin's config: {result.stderr.strip()}")
+    return result.stdout
 
 
 def _fetch(helm: str, release: str, scratch: str, registry: str | None) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 import socket
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ def describe(root: Path = Path("/")) -> dict[str, Any]:
             _read(device / "vendor") == _NVIDIA_VENDOR and _read(device / "class").startswith(_DISPLAY_CLASS)
             for device in devices
         ),
+        "toolkit": shutil.which("nvidia-container-runtime") is not None,
     }
 
 

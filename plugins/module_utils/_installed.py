@@ -7,16 +7,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from . import _stack
-from ._cluster import ApiError, Cluster, Object
+from . import _operator, _stack
+from ._cluster import Cluster, Object
 from ._findings import GpuError
+from ._leftovers import OPERATOR_CRDS, RUNTIME_CLASSES
 from ._marks import record_of
 from ._objects import count, dig, full_name, labels_of, mapping, name_of
-from ._stack import BASE, GFD, GPUSHARE, NFD, PLUGIN, RELEASES, RUNTIME_CLASS
+from ._operator import Operator
+from ._stack import BASE, GFD, GPUSHARE, NFD, OPERATOR, PLUGIN, RELEASES, RUNTIME_CLASS, Home
 
 NAMESPACE_LABEL = "fractional.gpu/installed"
 STAMP_ANNOTATION = "fractional.gpu/stamp"
 NFD_API = "/apis/nfd.k8s-sigs.io/v1alpha1"
+OPERATOR_NOTE = "operator"
 
 
 @dataclass(frozen=True)
@@ -37,13 +40,15 @@ class Installed:
     namespace_name: str
     namespace: Object | None = None
     releases: dict[str, Release] = field(default_factory=lambda: dict.fromkeys(RELEASES, Release()))
-    runtime_class: Object | None = None
+    runtime_classes: Sequence[Object] = ()
     daemon_sets: Sequence[Object] = ()
-    # The profiles behind the keys of NVIDIA's config, by name.
+    # Our ConfigMap for NVIDIA's plugin, and the profiles behind its keys, by name.
+    config: Object | None = None
     profiles: dict[str, dict[str, Any]] = field(default_factory=dict)
     default_profile: str = ""
     has_nfd_api: bool = False
-    has_operator: bool = False
+    operator: Operator | None = None
+    operator_crds: Sequence[str] = ()
 
     def release(self, name: str) -> Release:
         return self.releases.get(name, Release())
@@ -53,10 +58,29 @@ class Installed:
         return record_of(self.namespace) is not None
 
     @property
-    def runtime_class_is_foreign(self) -> bool:
-        notes = mapping(self.runtime_class, "metadata", "annotations")
+    def home(self) -> Home:
+        if self.operator:
+            return Home(self.namespace_name, self.operator.namespace)
+        return Home(self.namespace_name, self.namespace_name if self.own_operator else None)
+
+    @property
+    def own_operator(self) -> Object | None:
+        """If we installed an Operator, the undo record of that. A release's name alone could be anybody's."""
+        return (record_of(self.namespace) or {}).get(OPERATOR_NOTE)
+
+    @property
+    def adoptable(self) -> Operator | None:
+        return None if self.own_operator else self.operator
+
+    @property
+    def runtime_class(self) -> Object | None:
+        return next((item for item in self.runtime_classes if name_of(item) == RUNTIME_CLASS), None)
+
+    def is_foreign(self, item: Object | None) -> bool:
+        """Whether it is there, but not as part of our base release."""
+        notes = mapping(item, "metadata", "annotations")
         owner = notes.get("meta.helm.sh/release-namespace"), notes.get("meta.helm.sh/release-name")
-        return self.runtime_class is not None and owner != (self.namespace_name, BASE)
+        return item is not None and owner != (self.namespace_name, BASE)
 
     def foreign(self, program: str) -> list[str]:
         """Other people's DaemonSets that run this program."""
@@ -67,7 +91,7 @@ class Installed:
 
         def is_own(item: Object) -> bool:
             release = _stack.kind_of(labels_of(item).get("app.kubernetes.io/instance", ""))
-            return self.is_ours and item["metadata"]["namespace"] == self.namespace_name and release in RELEASES
+            return self.is_ours and item["metadata"]["namespace"] == self.namespace_name and release in self.releases
 
         return [full_name(item) for item in self.daemon_sets if runs_it(item) and not is_own(item)]
 
@@ -80,17 +104,23 @@ def read(cluster: Cluster, namespace: str) -> Installed:
                 f"Set gpu_sharing_namespace: {name_of(other)}; to move it, uninstall with that setting first."
             )
     core = f"/api/v1/namespaces/{namespace}"
-    runtime_class = cluster.get(f"/apis/node.k8s.io/v1/runtimeclasses/{RUNTIME_CLASS}")
-    config = cluster.get(f"{core}/configmaps/{_stack.CONFIG_MAP}")
+    own_namespace, runtime_classes = cluster.get(core), cluster.list(RUNTIME_CLASSES)
     daemon_sets = cluster.list("/apis/apps/v1/daemonsets")
+    operator = _operator.read(cluster, daemon_sets)
+    config = operator and cluster.get(f"/api/v1/namespaces/{operator.namespace}/configmaps/{_stack.CONFIG_MAP}")
+    config = config or cluster.get(f"{core}/configmaps/{_stack.CONFIG_MAP}")
+    has_runtime_class = RUNTIME_CLASS in map(name_of, runtime_classes) or operator is not None
     own = {name_of(item): item for item in daemon_sets if item["metadata"]["namespace"] == namespace}
     # The first of each carries the stamp.
-    parts = {
-        BASE: [cluster.get(f"{core}/resourcequotas/{BASE}"), runtime_class, config],
+    parts: dict[str, list[Any]] = {
+        BASE: [cluster.get(f"{core}/resourcequotas/{BASE}"), has_runtime_class, config],
         GPUSHARE: [cluster.get(f"{core}/configmaps/{GPUSHARE}"), own.get(_stack.AGENT_SET)],
         NFD: [own.get(_stack.NFD_SET)],
         GFD: [dig(own.get(_stack.GFD_SET), "spec", "template")],
     }
+    if OPERATOR_NOTE in (record_of(own_namespace) or {}):
+        deployment = cluster.get(f"/apis/apps/v1/namespaces/{namespace}/deployments/{OPERATOR}")
+        parts[OPERATOR] = [dig(deployment, "spec", "template"), operator]
     # Helm keeps a Secret for each revision; their labels say all that is needed.
     revisions = [labels_of(s) for s in cluster.list(f"{core}/secrets", metadata_only=True, labelSelector="owner=helm")]
     for name in sorted({PLUGIN, *(r["name"] for r in revisions if _stack.kind_of(r.get("name", "")) == PLUGIN)}):
@@ -106,24 +136,24 @@ def read(cluster: Cluster, namespace: str) -> Installed:
     return Installed(
         version=cluster.call("GET", "/version")["gitVersion"],
         namespace_name=namespace,
-        namespace=cluster.get(core),
+        namespace=own_namespace,
         releases=releases,
-        runtime_class=runtime_class,
+        runtime_classes=runtime_classes,
+        config=config,
         daemon_sets=daemon_sets,
         profiles={profile["name"]: profile for profile in profiles},
         default_profile=config_notes.get("fractional.gpu/default-profile", ""),
         has_nfd_api=cluster.get(NFD_API) is not None,
-        has_operator=_has_operator(cluster),
+        operator=operator,
+        operator_crds=_operator_crds(cluster),
     )
 
 
-def _has_operator(cluster: Cluster) -> bool:
-    """Its CRD outlives an Operator, so only a ClusterPolicy shows one; if that is hidden, we assume it."""
-    if not any(
-        kind["name"] == "clusterpolicies" for kind in dig(cluster.get("/apis/nvidia.com/v1"), "resources") or []
-    ):
-        return False
-    try:
-        return bool(cluster.list("/apis/nvidia.com/v1/clusterpolicies", metadata_only=True))
-    except ApiError:
-        return True
+def _operator_crds(cluster: Cluster) -> list[str]:
+    """From the API's index, which everybody may read."""
+    served = []
+    for group in cluster.call("GET", "/apis")["groups"]:
+        for version in group["versions"] if group["name"].endswith("nvidia.com") else []:
+            kinds = dig(cluster.get(f"/apis/{version['groupVersion']}"), "resources") or []
+            served += [f"{kind['name']}.{group['name']}" for kind in kinds]
+    return [name for name in OPERATOR_CRDS if name in served]

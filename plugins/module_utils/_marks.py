@@ -23,8 +23,9 @@ class _Extras(TypedDict, total=False):
     # As kubectl writes them: key=value:Effect.
     taints: list[str]
     # Facts for the undo record, which keeps them until it goes.
-    notes: dict[str, bool]
+    notes: dict[str, Any]
     drop_report: bool
+    cordon: bool
 
 
 class Mark(_Extras):
@@ -46,6 +47,12 @@ def our_labels(item: Object) -> dict[str, str]:
     return {key: value for key, value in labels_of(item).items() if key in recorded}
 
 
+def labels_before(item: Object) -> dict[str, str]:
+    """The labels as they are without us."""
+    restored = {**labels_of(item), **(record_of(item) or {}).get("labels", {})}
+    return {key: value for key, value in restored.items() if value is not None}
+
+
 def our_taints(item: Object) -> list[str]:
     return list((record_of(item) or {}).get("taints", []))
 
@@ -62,10 +69,15 @@ def patch_for(item: Object, mark: Mark) -> Object:
     taken = [(taint["key"], taint["effect"]) for taint in theirs]
     added = [taint for taint in map(_taint, mark.get("taints", [])) if (taint["key"], taint["effect"]) not in taken]
 
+    # A cordon that was there before is not ours to lift.
+    cordoned, by_us = bool(dig(item, "spec", "unschedulable")), bool(record.pop("cordoned", False))
+    cordon = mark.get("cordon", False) and (by_us or not cordoned)
+
     annotations: dict[str, str | None] = {UNDO_ANNOTATION: None}
     if not mark["forget"]:
         entries = {"labels": {key: earlier[key] for key in wanted}, "taints": [_taint_text(taint) for taint in added]}
-        annotations[UNDO_ANNOTATION] = _encode({**record, **mark.get("notes", {}), **entries})
+        notes = {**mark.get("notes", {}), **({"cordoned": True} if cordon else {})}
+        annotations[UNDO_ANNOTATION] = _encode({**record, **notes, **entries})
     if mark["forget"] or mark.get("drop_report"):
         annotations[REPORT_ANNOTATION] = None
     metadata = {
@@ -75,6 +87,8 @@ def patch_for(item: Object, mark: Mark) -> Object:
     patch: Object = {"metadata": {part: change for part, change in metadata.items() if change}}
     if sorted(map(_taint_text, theirs + added)) != sorted(map(_taint_text, present)):
         patch["spec"] = {"taints": theirs + added or None}
+    if (cordon or by_us) and cordon != cordoned:
+        patch.setdefault("spec", {})["unschedulable"] = cordon or None
     return {part: change for part, change in patch.items() if change}
 
 

@@ -6,15 +6,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from . import _files, _mig
+from . import _clouds, _files, _marks, _mig
+from ._clouds import Pool
 from ._cluster import Cluster, Object
 from ._findings import ERROR, WARNING, Finding, GpuError, listing, nearest
 from ._names import PROFILE_LABEL
 from ._objects import count, dig, gpu_resources, is_unfinished, labels_of, name_of, report_of
 from ._slices import Card
-from ._stack import GPU_PRESENT_LABELS, PRODUCT_LABEL, SHARING_LABEL
+from ._stack import GPU_PRESENT_LABELS, LAYOUT_LABEL, PRODUCT_LABEL, REPLICAS_LABEL, SHARING_LABEL
 
-_GPU_LABELS = (*GPU_PRESENT_LABELS, PRODUCT_LABEL, "cloud.google.com/gke-accelerator")
+_GPU_LABELS = (*GPU_PRESENT_LABELS, PRODUCT_LABEL, *_clouds.GPU_LABELS)
+_MAKER_LABELS = [label.replace("-name", "-manufacturer") for label in _clouds.PRODUCT_LABELS if "-name" in label]
 _DRIVER_FIXES = {
     "no-library": "Install NVIDIA's driver on it.",
     "driver-not-loaded": "Load the kernel module (modprobe nvidia) or reboot; dmesg tells why it failed.",
@@ -52,6 +54,11 @@ class NodeView:
     from_labels: bool
     pods: tuple[Object, ...]
     driver_fault: bool
+    pool: Pool | None
+
+    @property
+    def is_providers(self) -> bool:
+        return bool(self.pool and self.pool.plugin)
 
 
 @dataclass(frozen=True)
@@ -104,7 +111,11 @@ def view_of(node: Object, host: Host | None = None, pods: Sequence[Object] = ())
     if labels.get(SHARING_LABEL) == "mps":
         # That exclusive mode is the MPS daemon's, and goes with it.
         cards = tuple(replace(card, compute_mode=None) for card in cards)
+    if LAYOUT_LABEL in _marks.our_labels(node):
+        # Likewise a layout of ours, which is no obstacle to another strategy.
+        cards = tuple(replace(card, mig_enabled=False) for card in cards)
     hinted = PROFILE_LABEL in labels or any(labels.get(key, "false") != "false" for key in _GPU_LABELS)
+    hinted = hinted or any(labels.get(key) == "nvidia" for key in _MAKER_LABELS)
     # Kubelet lists a resource as 0 long after its plugin has gone; a host that was asked knows better.
     resources = [amount for amount in gpu_resources(node).values() if amount or not host]
 
@@ -121,6 +132,7 @@ def view_of(node: Object, host: Host | None = None, pods: Sequence[Object] = ())
         from_labels=not measured,
         pods=tuple(pods),
         driver_fault=driver_fault,
+        pool=_clouds.pool_of(node),
     )
 
 
@@ -135,10 +147,11 @@ def _labelled_cards(labels: Mapping[str, str]) -> tuple[Card, ...]:
         memory_total_mib=count(labels.get("nvidia.com/gpu.memory")) or None,
         compute_capability=f"{major}.{minor}" if major.isdigit() and minor.isdigit() else None,
         mig_capable={"true": True, "false": False}.get(labels.get("nvidia.com/mig.capable", "")),
+        mig_enabled=labels.get(REPLICAS_LABEL) == "0" or None,
     )
     if instance:
         # Under MIG's single naming, count and memory are those of the instances.
-        per_card = _mig.instances_per_card(product).get(instance)
+        per_card = _mig.instances(f"all-{instance}", product)[instance]
         number = number // per_card if per_card else 0
         card = replace(card, memory_total_mib=None, mig_capable=True, mig_enabled=True)
     return tuple(replace(card, index=index) for index in range(min(number, 1024))) if product else ()

@@ -7,8 +7,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from . import _resources
-from ._findings import WARNING, Finding, listing, nearest
+from . import _clouds, _mig, _resources
+from ._findings import ERROR, NOTE, WARNING, Finding, listing, nearest
 from ._names import PROFILE_LABEL
 from ._objects import labels_of, offered
 from ._observe import NodeView, Observation
@@ -17,7 +17,7 @@ from ._resources import Resources
 from ._slices import card_matches, product_matches
 from ._table import amounts, table
 
-PLANNED, UNKNOWN, UNMATCHED = "planned", "unknown", "unmatched"
+PLANNED, UNKNOWN, UNMATCHED, PROVIDER = "planned", "unknown", "unmatched", "provider"
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,7 @@ class Plan:
     profiles: Sequence[Profile]
     nodes: dict[str, NodePlan]
     findings: list[Finding] = field(default_factory=list)
+    mig_naming: str = _mig.SINGLE
 
     def holding(self, names: Collection[str]) -> Plan:
         """The plan as it turns out when these nodes are left as they are."""
@@ -58,7 +59,7 @@ class Plan:
         return table(["NODE", "CARDS", "PROFILE", "NOW", "AFTER"], rows) if rows else ["No GPU node was seen."]
 
 
-def make_plan(profiles: Sequence[Profile], seen: Observation) -> Plan:
+def make_plan(profiles: Sequence[Profile], seen: Observation, mig_naming: str = _mig.SINGLE) -> Plan:
     ours = frozenset(sale.resource for profile in profiles for sale in sales(profile))
     by_host = {
         view.host.name: name for name, view in seen.nodes.items() if view.host and view.host.name not in seen.nodes
@@ -69,24 +70,28 @@ def make_plan(profiles: Sequence[Profile], seen: Observation) -> Plan:
     for name, view in seen.nodes.items():
         # Naming a node in a profile says that it has a GPU, unless its host has said otherwise.
         if view.has_gpu or (not view.host and any(name in names for names in named)):
-            nodes[name], found = _plan_node(profiles, named, view, offered(view.node, ours))
+            nodes[name], found = _plan_node(profiles, named, view, offered(view.node, ours), mig_naming)
             findings += found
     findings += _idle_profiles(profiles, named, seen, nodes)
-    return Plan(profiles, nodes, findings)
+    findings += _against_naming(profiles, mig_naming)
+    # Nodes of one pool have the same to say.
+    return Plan(profiles, nodes, list(dict.fromkeys(findings)), mig_naming)
 
 
 def _plan_node(
-    profiles: Sequence[Profile], named: Sequence[set[str]], view: NodeView, now: dict[str, int]
+    profiles: Sequence[Profile], named: Sequence[set[str]], view: NodeView, now: dict[str, int], mig_naming: str
 ) -> tuple[NodePlan, list[Finding]]:
     where = f"node {view.name}"
     for profile, names in zip(profiles, named):
         matches = _matches(profile, names, view)
+        if view.pool and view.pool.plugin and matches is not False:
+            return NodePlan(view, PROVIDER, now, profile), [_left_to_provider(view.pool, view, profile)]
         if matches is None:
             message = f"its cards are not known, so it cannot be held against profile {profile['name']}'s product."
             fix = "It is left as it is. Add its host to gpu_nodes with a working driver, or match it by name or label."
             return NodePlan(view, UNKNOWN, now), [Finding(WARNING, "card-unknown", where, message, fix)]
         if matches:
-            resources, findings = _resources.planned(profile, view)
+            resources, findings = _resources.planned(profile, view, mig_naming)
             products = sorted({card.name for card in view.cards or () if card.name})
             if len(products) > 1 and profile["strategy"] != "gpushare":
                 message = f"its cards differ ({listing(products)}), and NVIDIA's plugin offers them under one name."
@@ -102,9 +107,35 @@ def _matches(profile: Profile, names: set[str], view: NodeView) -> bool | None:
         return False
     if "product" not in match:
         return True
-    if any(card.name and product_matches(match["product"], card.name) for card in view.cards or ()):
+    products = [card.name for card in view.cards or ()]
+    if view.is_providers and not products:
+        # No discovery runs there, so the provider's short name for the card must do.
+        products = [value for key, value in labels_of(view.node).items() if key in _clouds.PRODUCT_LABELS]
+    if any(product and product_matches(match["product"], product) for product in products):
         return True
-    return False if view.cards and all(card.name for card in view.cards) else None
+    return False if products and all(products) else None
+
+
+def _left_to_provider(pool: _clouds.Pool, view: NodeView, profile: Profile) -> Finding:
+    message = f"{pool.plugin} runs its device plugin, so nothing is installed there for profile {profile['name']}."
+    if _clouds.is_in_force(pool, view.node, profile):
+        return Finding(NOTE, "provider-plugin", str(pool), message, "Its own setting already does the same.")
+    return Finding(WARNING, "provider-plugin", str(pool), message, _clouds.own_setting(pool, view.node, profile))
+
+
+def _against_naming(profiles: Sequence[Profile], mig_naming: str) -> list[Finding]:
+    findings = []
+    for profile in profiles:
+        where = f"profile {profile['name']}"
+        if profile["strategy"] == "mps" and mig_naming == _mig.MIXED:
+            message = "MIG naming is mixed in the whole cluster, and NVIDIA's plugin refuses MPS under it on any node."
+            fix = "Set gpu_sharing_mig_strategy: single, or use time-slicing."
+            findings.append(Finding(ERROR, "profile-impossible", where, message, fix))
+        if profile.get("layout") == _mig.BALANCED and mig_naming != _mig.MIXED:
+            message = "its layout makes instances of several sizes, which cannot all be nvidia.com/gpu."
+            fix = "Set gpu_sharing_mig_strategy: mixed."
+            findings.append(Finding(ERROR, "profile-impossible", where, message, fix))
+    return findings
 
 
 def _idle_profiles(
@@ -142,4 +173,5 @@ def _row(name: str, node: NodePlan) -> list[str]:
         profile = f"{node.profile['name']} ({node.profile['strategy']})"
     else:
         profile = "unknown" if node.state == UNKNOWN else "none"
-    return [name, cards, profile, amounts(node.now), "unchanged" if node.resources is None else amounts(node.resources)]
+    after = "unchanged" if node.resources is None else amounts(node.resources)
+    return [name, cards, profile, amounts(node.now), "left to the provider" if node.state == PROVIDER else after]

@@ -24,7 +24,7 @@ TO_PLAN: Rights = {
     ("apps", "deployments", False): "list",
     ("apps", "statefulsets", False): "list",
     ("batch", "cronjobs", False): "list",
-    ("node.k8s.io", "runtimeclasses", False): "get",
+    ("node.k8s.io", "runtimeclasses", False): "list",
 }
 TO_VERIFY: Rights = {
     ("", "nodes", False): "list",
@@ -61,6 +61,16 @@ TO_DISCOVER: Rights = {
     ("rbac.authorization.k8s.io", "clusterroles", False): "bind escalate",
     ("rbac.authorization.k8s.io", "roles", True): "bind escalate",
 }
+# In the namespace of an Operator that we adopt.
+TO_ADOPT: Rights = {
+    ("nvidia.com", "clusterpolicies", False): "get list patch",
+    ("", "configmaps", True): _MANAGE,
+    ("", "pods", True): "delete",
+    ("", "events", True): "list",
+    ("apps", "controllerrevisions", True): "list",
+}
+# Its chart grants the Operator nearly everything.
+TO_OPERATE: Rights = {("*", "*", False): "*"}
 
 
 def require_rights(cluster: Cluster, namespace: str, *needed: Rights) -> None:
@@ -95,7 +105,7 @@ def evict(cluster: Cluster, pod: PodRef, dry_run: bool = False) -> str | None:
 
 
 def blocked_evictions(cluster: Cluster, steps: Steps) -> Iterator[Finding]:
-    for pod in (pod for goal in steps.goals.values() for pod in goal["evict"]):
+    for pod in (pod for goal in steps.all_goals.values() for pod in goal["evict"]):
         objection = evict(cluster, pod, dry_run=True)
         if objection:
             where, message = f"pod {pod['namespace']}/{pod['name']}", f"it cannot be evicted: {objection.rstrip('.')}."

@@ -3,26 +3,37 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
-from . import _guards, _helm, _installed, _observe, _preflight, _profiles, _selectors, _steps
+from . import _adoption, _export, _guards, _helm, _installed, _observe, _preflight, _profiles, _selectors, _steps
 from ._cluster import Cluster
-from ._findings import ERROR, Finding, GpuError, as_result, stop_on_errors
+from ._findings import ERROR, WARNING, Finding, GpuError, as_result, stop_on_errors
+from ._installed import Installed
+from ._mig import MIXED, SINGLE
+from ._objects import labels_of
 from ._observe import Host, Observation
 from ._plan import Plan, make_plan
 from ._request import Request
+from ._stack import OPERATOR
 from ._steps import Steps
+
+_CONSENTS = ("needs-evict", "needs-takeover")
 
 
 def plan_only(
-    raw_profiles: Any, hosts: Sequence[Host], files: Sequence[str], kubeconfig: str | None, context: str | None
+    raw_profiles: Any,
+    hosts: Sequence[Host],
+    files: Sequence[str],
+    kubeconfig: str | None,
+    context: str | None,
+    mig_naming: str | None,
 ) -> dict[str, Any]:
     """The plan without the steps to it, which needs no more than the right to list nodes and pods."""
     profiles, findings = _profiles.parse(raw_profiles)
     stop_on_errors(findings)
     seen = _observe.from_files(files, hosts) if files else _observe.from_cluster(Cluster(kubeconfig, context), hosts)
-    plan = make_plan(profiles, seen)
+    plan = make_plan(profiles, seen, mig_naming or _naming_in_labels(seen))
     return _checked(plan, findings + plan.findings)
 
 
@@ -33,34 +44,44 @@ def prepare(verb: str, request: Request, hosts: Sequence[Host], charts: str, scr
             raise GpuError(
                 f"gpu_sharing_files is for `plan`; {verb} works on a cluster. Unset it. Nothing was changed."
             )
-        return plan_only(settings["profiles"], hosts, settings["files"], None, None)
+        if settings["export"]:
+            raise GpuError("gpu_sharing_export needs the cluster itself, not gpu_sharing_files. Unset one of them.")
+        return plan_only(settings["profiles"], hosts, settings["files"], None, None, settings["mig_strategy"])
 
     profiles, findings = ([], []) if verb == "uninstall" else _profiles.parse(settings["profiles"])
     stop_on_errors(findings)
     cluster = Cluster(settings["kubeconfig"], settings["context"])
-    rights = [_preflight.TO_PLAN]
-    if verb != "plan":
-        rights += [_preflight.TO_CHANGE, _preflight.TO_VERIFY, _preflight.TO_DISCOVER if settings["discovery"] else {}]
+    rights = [_preflight.TO_PLAN] + ([] if verb == "plan" else [_preflight.TO_CHANGE, _preflight.TO_VERIFY])
     _preflight.require_rights(cluster, settings["namespace"], *rights)
     seen = _observe.from_cluster(cluster, hosts)
     installed = _installed.read(cluster, settings["namespace"])
+    if verb != "plan":
+        _require_rights_for_stack(cluster, installed, request)
 
     if verb == "uninstall":
         steps = _steps.for_uninstall(seen, installed, request)
-        plan = make_plan([], _only(seen, list(steps.goals)))
+        plan = make_plan([], _only(seen, list(steps.all_goals)))
         findings = [finding for finding in seen.findings if finding.severity == ERROR]
-        findings += _guards.for_uninstall(installed, request, steps)
+        findings += _guards.for_uninstall(seen, installed, request, steps)
     else:
-        plan = make_plan(profiles, seen)
+        plan = make_plan(profiles, seen, request.mig_naming(installed))
         steps = _steps.for_install(plan, seen, installed, request)
         findings += plan.findings + _guards.for_install(plan, seen, installed, request, steps)
-        vanishing = _selectors.vanishing(seen, steps.goals) if request.runs_discovery(installed) else {}
+        relabels = request.runs_discovery(installed) or _adoption.steers_operator(profiles, installed, request)
+        vanishing = _selectors.vanishing(seen, steps.goals, plan.mig_naming) if relabels else {}
         findings += _selectors.broken(_selectors.read_workloads(cluster), vanishing) if vanishing else []
     plan = plan.holding(steps.held)
+    environment, paths = _helm.environment(settings["kubeconfig"]), {}
+    if verb == "plan" and settings["export"]:
+        # Committing the files is the way out of these.
+        findings = [f for f in findings if f.code not in ("operator-managed", "commit-first")]
+        findings = [replace(f, severity=WARNING) if f.code in _CONSENTS else f for f in findings]
+        result = _checked(plan, findings)
+        files = _export.write(settings["export"], plan, installed, steps, _helm.require(environment["PATH"]), charts)
+        return {**result, "table": [*result["table"], "", *(f"Wrote {path}" for path in files)]}
     if verb == "plan":
         return _checked(plan, findings)
 
-    environment, paths = _helm.environment(settings["kubeconfig"]), {}
     if not any(finding.severity == ERROR for finding in findings):
         helm = _helm.require(environment["PATH"])
         paths = _helm.charts(helm, [*steps.releases, *steps.releases_last], charts, scratch, settings["registry"])
@@ -73,10 +94,25 @@ def prepare(verb: str, request: Request, hosts: Sequence[Host], charts: str, scr
         **_checked(plan, findings),
         "steps": asdict(_steps.discovery_only(steps) if steps.discover else steps),
         "charts": paths,
+        "operator_namespace": settings["namespace"] if OPERATOR in steps.wanted else installed.home.operator,
         "context": cluster.context,
         "helm_environment": environment,
         "unfinished": _unfinished(steps),
     }
+
+
+def _require_rights_for_stack(cluster: Cluster, installed: Installed, request: Request) -> None:
+    if installed.adoptable:
+        _preflight.require_rights(cluster, installed.adoptable.namespace, _preflight.TO_ADOPT)
+    elif request.uses_operator(installed):
+        _preflight.require_rights(cluster, installed.namespace_name, _preflight.TO_OPERATE)
+    elif request.settings["discovery"]:
+        _preflight.require_rights(cluster, installed.namespace_name, _preflight.TO_DISCOVER)
+
+
+def _naming_in_labels(seen: Observation) -> str:
+    namings = {labels_of(view.node).get("nvidia.com/mig.strategy") for view in seen.nodes.values()}
+    return MIXED if MIXED in namings else SINGLE
 
 
 def _only(seen: Observation, names: Sequence[str]) -> Observation:

@@ -2,23 +2,31 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import json
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from . import _stack
+from . import _adoption, _clouds, _operator_values, _stack
 from ._cluster import Object
 from ._installed import STAMP_ANNOTATION, Installed
-from ._names import PROFILE_LABEL, STRATEGY_LABEL, mirrored
+from ._names import PROFILE_LABEL, PYTHON_IMAGE, STRATEGY_LABEL, mirrored
+from ._objects import dig
+from ._observe import NodeView
+from ._plan import Plan
 from ._profiles import Profile, for_chart
 from ._request import Request
-from ._stack import BASE, GFD, GPUSHARE, NFD, PLUGIN, PLUGIN_STRATEGIES, UPSTREAM
+from ._stack import BASE, GFD, GPUSHARE, NFD, OPERATOR, PLUGIN, PLUGIN_STRATEGIES, UPSTREAM
 
 # Differs between a pod and its DaemonSet when the pod is out of date.
 SPEC_ANNOTATION = "fractional.gpu/spec"
 _ANY_TAINT = [{"operator": "Exists"}]
+# A cluster whose every node is a tainted GPU node still needs a place for the pods that run once.
+_NO_SCHEDULE_TAINTS = [{"operator": "Exists", "effect": "NoSchedule"}]
 _STAMP_AT = {
+    OPERATOR: ["operator", "annotations", STAMP_ANNOTATION],
     BASE: ["stamp"],
     GPUSHARE: ["stamp"],
     NFD: ["worker", "daemonsetAnnotations", STAMP_ANNOTATION],
@@ -27,18 +35,73 @@ _STAMP_AT = {
 }
 
 
+@dataclass(frozen=True)
+class Site:
+    """All that the values depend on."""
+
+    plan: Plan
+    views: Sequence[NodeView]
+    installed: Installed
+    request: Request
+    # Nodes that no profile may take unasked.
+    spared: Sequence[str]
+    # The undo record of an Operator of our own.
+    own_operator: Object | None
+
+
 def catch_all(profiles: Sequence[Profile]) -> Profile | None:
     """The profile that a node may take unasked when it joins: the only one, if it matches all and is NVIDIA's."""
     only = profiles[0] if len(profiles) == 1 else None
     return only if only and not only["match"] and only["strategy"] in PLUGIN_STRATEGIES else None
 
 
-def wanted(
-    profiles: Sequence[Profile], installed: Installed, request: Request, spared: Sequence[str], first_look: bool
-) -> dict[str, Object]:
-    """`spared` are nodes that no plugin may take unasked; `first_look` is the round that only discovers."""
-    strategies, default = {profile["strategy"] for profile in profiles}, catch_all(profiles)
-    releases = {BASE: base(profiles, installed)}
+def wanted(site: Site, first_look: bool) -> dict[str, Object]:
+    """All but the base release. `first_look` is the round that only discovers."""
+    profiles, request = site.plan.profiles, site.request
+    releases = {} if request.uses_operator(site.installed) else _without_operator(site, first_look)
+    if site.own_operator:
+        releases[OPERATOR] = _operator(site, site.own_operator["values"])
+    if any(profile["strategy"] == "gpushare" for profile in profiles):
+        releases[GPUSHARE] = _merged(_gpushare(profiles, request), request.settings["gpushare_values"])
+    return releases
+
+
+def base(site: Site, retired: Sequence[str]) -> Object:
+    """`retired` are earlier profiles whose keys must stay for now: a pod whose key vanishes fails until replaced."""
+    profiles, installed, request = site.plan.profiles, site.installed, site.request
+    by_operator = request.uses_operator(installed)
+    # An Operator's plugin cannot be kept off a node, so its default would reach the spared ones.
+    default = None if by_operator and site.spared else catch_all(profiles)
+    values: Object = {
+        "runtimeClass": {
+            "create": not by_operator and not installed.is_foreign(installed.runtime_class),
+            # A handler cannot be changed.
+            "handler": dig(installed.runtime_class, "handler") or _operator_values.handler(site.views),
+        },
+        "profiles": [*map(for_chart, profiles), *(installed.profiles[name] for name in retired)],
+        "defaultProfile": default["name"] if default else "",
+        "image": mirrored(PYTHON_IMAGE, request.settings["registry"]),
+        "imagePullSecrets": _pull_secrets(request),
+    }
+    if installed.adoptable and _adoption.steers_operator(profiles, installed, request):
+        values["pluginConfig"] = {
+            "create": not _adoption.is_committed(installed),
+            "namespace": installed.adoptable.namespace,
+            "defaultKey": _adoption.default_key(installed.adoptable),
+            "otherKeys": _adoption.carried_keys(installed.adoptable, installed),
+        }
+    if by_operator and any(profile["strategy"] == "mps" for profile in values["profiles"]):
+        values["mpsRelay"] = {"enabled": True, "nodeSelector": {STRATEGY_LABEL: "mps"}}
+    on_gke = any(view.pool and view.pool.provider == _clouds.GKE for view in site.views)
+    if on_gke and site.own_operator and not installed.foreign("nvidia-driver-installer"):
+        own_driver = dig(_operator(site, site.own_operator["values"]), "driver", "enabled")
+        values["gkeDriverInstaller"] = {"enabled": not own_driver}
+    return values
+
+
+def _without_operator(site: Site, first_look: bool) -> dict[str, Object]:
+    profiles, installed, request = site.plan.profiles, site.installed, site.request
+    default, releases = catch_all(profiles), {}
     if request.runs_discovery(installed):
         if not installed.foreign("nfd-worker"):
             releases[NFD] = _nfd(request)
@@ -50,27 +113,35 @@ def wanted(
     # CDI needs no runtimeClassName; where the runtime lacks CDI, the variable still serves pods that name one.
     plugin = {"deviceListStrategy": "envvar,cdi-cri", "nvidiaDriverRoot": "/"}
     plugin = _merged(plugin, request.settings["device_plugin_values"])
-    joining = _unlabelled_gpu_nodes(spared) if default else []
-    if strategies & {"exclusive", "time-slicing"}:
+    # No label tells a Bottlerocket node, which has a plugin of its own, from others.
+    bottlerocket = any(view.pool and view.pool.plugin == "Bottlerocket" for view in site.views)
+    joining = _unlabelled_gpu_nodes(site.spared) if default and not bottlerocket else []
+    if any(profile["strategy"] in ("exclusive", "time-slicing") for profile in profiles):
         terms = [{"matchExpressions": [_is_in(STRATEGY_LABEL, "exclusive", "time-slicing")]}]
         releases[PLUGIN] = _nvidia(plugin, terms + joining, request)
     for name in (profile["name"] for profile in profiles if profile["strategy"] == "mps"):
         own = _merged(plugin, {"config": {"default": _yaml_text(name)}, "gfd": {"enabled": True}})
         terms = [{"matchExpressions": [_is_in(STRATEGY_LABEL, "mps"), _is_in(PROFILE_LABEL, name)]}]
         releases[_stack.mps_release(name)] = _nvidia(own, terms + joining, request)
-    if "gpushare" in strategies:
-        releases[GPUSHARE] = _merged(_gpushare(profiles, request), request.settings["gpushare_values"])
     return releases
 
 
-def base(profiles: Sequence[Profile], installed: Installed, retired: Sequence[str] = ()) -> Object:
-    """`retired` are earlier profiles whose keys must stay for now: a pod whose key vanishes fails until replaced."""
-    default = catch_all(profiles)
-    return {
-        "runtimeClass": {"create": not installed.runtime_class_is_foreign},
-        "profiles": [*map(for_chart, profiles), *(installed.profiles[name] for name in retired)],
-        "defaultProfile": default["name"] if default else "",
+def _operator(site: Site, for_platform: Object) -> Object:
+    settings = site.request.settings
+    nfd = _nfd(site.request)
+    # The Operator's chart has its own list of PCI classes.
+    del nfd["worker"]["config"]
+    values = {
+        "daemonsets": {"tolerations": _ANY_TAINT},
+        "operator": {"tolerations": _NO_SCHEDULE_TAINTS},
+        "node-feature-discovery": nfd,
     }
+    sharing = {
+        "devicePlugin": {"config": {"name": _stack.CONFIG_MAP, "default": _stack.DEFAULT_KEY}},
+        "mig": {"strategy": site.plan.mig_naming},
+    }
+    images = _operator_values.images(settings["registry"], settings["image_pull_secrets"])
+    return dict(functools.reduce(_merged, (values, images, for_platform, settings["operator_values"], sharing)))
 
 
 def stamped(name: str, values: Object, installed: Installed, request: Request) -> Object:
@@ -115,12 +186,10 @@ def _image(release: str, request: Request) -> Object:
 
 
 def _nfd(request: Request) -> Object:
-    # A cluster whose every node is a tainted GPU node still needs a place for these.
-    tainted = [{"operator": "Exists", "effect": "NoSchedule"}]
     return {
         **_image(NFD, request),
-        "master": {"config": {"extraLabelNs": ["nvidia.com"]}, "tolerations": tainted},
-        "gc": {"tolerations": tainted},
+        "master": {"config": {"extraLabelNs": ["nvidia.com"]}, "tolerations": _NO_SCHEDULE_TAINTS},
+        "gc": {"tolerations": _NO_SCHEDULE_TAINTS},
         "worker": {
             "config": {"sources": {"pci": {"deviceClassWhitelist": ["03"], "deviceLabelFields": ["vendor"]}}},
             "nodeSelector": {"kubernetes.io/os": "linux"},
@@ -150,10 +219,13 @@ def _nvidia(own: Object, terms: list[Object], request: Request) -> Object:
 
 
 def _unlabelled_gpu_nodes(spared: Sequence[str]) -> list[Object]:
-    unlabelled = {"key": STRATEGY_LABEL, "operator": "DoesNotExist"}
+    unlabelled: list[Object] = [
+        {"key": key, "operator": "DoesNotExist"} for key in (STRATEGY_LABEL, _clouds.AKS_MANAGED)
+    ]
+    unlabelled.append({"key": _clouds.EKS_COMPUTE, "operator": "NotIn", "values": ["auto"]})
     but = [{"key": "metadata.name", "operator": "NotIn", "values": [name]} for name in spared]
     return [
-        {"matchExpressions": [_is_in(label, "true"), unlabelled], "matchFields": but}
+        {"matchExpressions": [_is_in(label, "true"), *unlabelled], "matchFields": but}
         for label in _stack.GPU_PRESENT_LABELS
     ]
 

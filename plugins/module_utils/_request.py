@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ._installed import Installed
+from ._mig import MIXED, SINGLE
+from ._policy import MIG
 from ._stack import GFD
 
 IMAGE_LABEL_PREFIX = "image.fractional.gpu/"
@@ -35,4 +37,12 @@ class Request:
 
     def runs_discovery(self, installed: Installed) -> bool:
         """Whether gpu-feature-discovery is ours. Two of them would fight over the labels."""
-        return bool(self.settings["discovery"]) and not installed.has_operator and not installed.foreign(GFD)
+        return bool(self.settings["discovery"]) and not self.uses_operator(installed) and not installed.foreign(GFD)
+
+    def uses_operator(self, installed: Installed) -> bool:
+        return bool(installed.home.operator) or self.settings["stack"] == "operator"
+
+    def mig_naming(self, installed: Installed) -> str:
+        """Unless the user chooses, an Operator keeps the naming that its owner gave it."""
+        theirs = installed.adoptable.before(MIG).get("strategy") if installed.adoptable else None
+        return str(self.settings["mig_strategy"] or (MIXED if theirs == MIXED else SINGLE))

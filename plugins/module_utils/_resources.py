@@ -16,13 +16,14 @@ from ._slices import Card, Cut
 Resources = dict[str, Optional[int]]
 
 WHOLE_GPU = "nvidia.com/gpu"
+_MIG_OFF = "Turn it off: label the node nvidia.com/mig.config=all-disabled or, with no Operator, run nvidia-smi -mig 0."
 
 
-def planned(profile: Profile, view: NodeView) -> tuple[Resources, list[Finding]]:
+def planned(profile: Profile, view: NodeView, mig_naming: str) -> tuple[Resources, list[Finding]]:
     where = f"profile {profile['name']} on node {view.name}"
     if profile["strategy"] == "gpushare":
         return _gpushare(profile, view, where)
-    return _nvidia(profile, view, where)
+    return _nvidia(profile, view, where, mig_naming)
 
 
 def cuts(profile: Profile, cards: Sequence[Card]) -> dict[Card, Cut]:
@@ -83,28 +84,33 @@ def _too_long(profile: Profile, card_cuts: dict[Card, Cut], resource: str, where
     return Finding(ERROR, "unit-too-fine", where, message, fix)
 
 
-def _nvidia(profile: Profile, view: NodeView, where: str) -> tuple[Resources, list[Finding]]:
+def _nvidia(profile: Profile, view: NodeView, where: str, mig_naming: str) -> tuple[Resources, list[Finding]]:
     replicas = profile.get("replicas", 1)
-    resource = WHOLE_GPU + (".shared" if profile.get("rename") and replicas > 1 else "")
+    suffix = ".shared" if profile.get("rename") and replicas > 1 else ""
     if not view.cards:
-        return {resource: None}, []
+        return {name + suffix: None for name in _devices(profile, Card(0), mig_naming)}, []
 
     cards = [card for card in view.cards if not card.error]
     problems = [problem for problem in (_impossible(profile, card) for card in cards) if problem]
     findings = [Finding(ERROR, "profile-impossible", where, *problem) for problem in dict.fromkeys(problems)]
-    devices = [_devices(profile, card) for card in cards]
-    return {resource: sum(filter(None, devices)) * replicas if all(devices) else None}, findings
+    resources: Resources = {} if cards else {WHOLE_GPU + suffix: 0}
+    for card in cards:
+        for name, number in _devices(profile, card, mig_naming).items():
+            so_far = resources.get(name + suffix, 0)
+            resources[name + suffix] = None if number is None or so_far is None else so_far + number * replicas
+    return resources, findings
 
 
-def _devices(profile: Profile, card: Card) -> int | None:
-    if profile["strategy"] != "mig" or profile["layout"] == "all-disabled":
-        return 1
-    return _mig.instances_per_card(card.name or "").get(profile["layout"].removeprefix("all-"))
+def _devices(profile: Profile, card: Card, mig_naming: str) -> Resources:
+    if profile.get("layout", _mig.DISABLED) == _mig.DISABLED:
+        return {WHOLE_GPU: 1}
+    instances = _mig.instances(profile["layout"], card.name or "")
+    return {f"nvidia.com/mig-{name}" if mig_naming == _mig.MIXED else WHOLE_GPU: n for name, n in instances.items()}
 
 
 def _impossible(profile: Profile, card: Card) -> tuple[str, str] | None:
     if profile["strategy"] in ("exclusive", "time-slicing") and card.mig_enabled:
-        return f"MIG mode is on, so CUDA cannot use {card.name} as a whole.", "Turn it off with nvidia-smi -mig 0."
+        return f"MIG mode is on, so CUDA cannot use {card.name} as a whole.", _MIG_OFF
     if profile["strategy"] in ("time-slicing", "mps") and card.compute_mode not in (None, "default"):
         effect = "MPS would not put back" if profile["strategy"] == "mps" else "keeps a second process out"
         return f"GPU {card.index} is in compute mode {card.compute_mode}, which {effect}.", "Run nvidia-smi -c DEFAULT."
@@ -125,7 +131,7 @@ def _impossible(profile: Profile, card: Card) -> tuple[str, str] | None:
         if card.mig_capable is False or _mig.lacks_mig(card.name or ""):
             return f"{card.name} has no MIG.", "Narrow the profile's match, or use time-slicing, mps or gpushare."
         layouts = [f"all-{name}" for name in _mig.instances_per_card(card.name or "")]
-        known = [*layouts, "all-balanced", "all-disabled"]
+        known = [*layouts, _mig.BALANCED, _mig.DISABLED]
         if layouts and profile["layout"].removesuffix(".me") not in known:
             return f"{card.name} has no layout {profile['layout']}.", suggest(profile["layout"], known)
     return None

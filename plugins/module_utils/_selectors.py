@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from ._cluster import Cluster, Object
 from ._findings import ERROR, Finding, listing
 from ._goals import Goal
+from ._mig import DISABLED, SINGLE
 from ._objects import dig, full_name, labels_of, name_of
 from ._observe import Observation
 from ._stack import PRODUCT_LABEL, STABLE_PRODUCT_LABEL
@@ -22,18 +23,29 @@ _KINDS = {
 }
 
 
-def vanishing(seen: Observation, goals: Mapping[str, Goal]) -> dict[str, str]:
+def vanishing(seen: Observation, goals: Mapping[str, Goal], mig_naming: str = SINGLE) -> dict[str, str]:
     """Each value of the label that no node will have any more, with the profile that changes it."""
     after, changed = set(), {}
     for name, view in seen.nodes.items():
         now = labels_of(view.node).get(PRODUCT_LABEL)
-        if now and name in goals:
+        # A node that goes back to an Operator's own config gets the label that it had under that.
+        if now and name in goals and (goals[name]["profile"] or not goals[name]["mark"]):
             profile = goals[name]["profile"] or {}
             shared = profile.get("replicas", 1) > 1 and not profile.get("rename")
             changed[now] = f"profile {profile['name']}" if profile else "having no profile"
-            now = now.removesuffix(_SUFFIX) + (_SUFFIX if shared else "")
+            now = _product_after(now, goals[name], mig_naming) + (_SUFFIX if shared else "")
         after.add(now)
     return {value: cause for value, cause in changed.items() if value not in after}
+
+
+def _product_after(now: str, goal: Goal, mig_naming: str) -> str:
+    layout = dig(goal, "profile", "layout") or DISABLED
+    instance = f"-MIG-{layout.removeprefix('all-')}" if layout != DISABLED and mig_naming == SINGLE else ""
+    return _model(now) + instance
+
+
+def _model(product: str) -> str:
+    return product.removesuffix(_SUFFIX).partition("-MIG-")[0]
 
 
 def read_workloads(cluster: Cluster) -> list[tuple[str, Object]]:
@@ -50,7 +62,7 @@ def broken(workloads: Sequence[tuple[str, Object]], values: Mapping[str, str]) -
         hit = [selected] if selected in values else _stranding_affinity(pod, values)
         if not hit:
             continue
-        stable = hit[0].removesuffix(_SUFFIX)
+        stable = _model(hit[0])
         first = f"In its affinity, use the key {STABLE_PRODUCT_LABEL} with the value {stable}"
         if selected in values:
             patch: Object = {"nodeSelector": {PRODUCT_LABEL: None, STABLE_PRODUCT_LABEL: stable}}

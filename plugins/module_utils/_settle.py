@@ -11,11 +11,11 @@ from ._arrival import DOUBT_SECONDS, DOUBTFUL, FAILED, WAITING, Missing
 from ._cluster import Cluster, Object
 from ._findings import GpuError, listing
 from ._goals import Goal
-from ._names import STRATEGY_LABEL
-from ._objects import dig, full_name, is_ready, name_of
+from ._marks import Mark
+from ._objects import dig, full_name, is_ready, labels_of, name_of
 from ._observe import unfinished_pods
 from ._snapshot import Snapshot
-from ._stack import AGENT_SET, CHANGING, CHANGING_TAINT, daemon_sets_for
+from ._stack import AGENT_SET, LAYOUT_LABEL, LAYOUT_STATE_LABEL, MIG_MANAGER_SET, OPERATOR_SETS, Home
 from ._wait import polls
 
 # Yields whenever it must wait for the next look at the cluster.
@@ -29,7 +29,7 @@ class _Stuck(Exception):
 @dataclass
 class Settling:
     cluster: Cluster
-    namespace: str
+    home: Home
     timeout: int
     may_evict: bool
     evicted: dict[str, str] = field(default_factory=dict)
@@ -45,7 +45,7 @@ class Settling:
                 if queue and current not in courses:
                     current = queue.pop(0)
                     courses[current] = self._course(current, goals[current])
-                self._snapshot = _snapshot.look(self.cluster, self.namespace)
+                self._snapshot = _snapshot.look(self.cluster, self.home)
                 for name, course in list(courses.items()):
                     try:
                         next(course)
@@ -68,33 +68,55 @@ class Settling:
 
     def _course(self, name: str, goal: Goal) -> Course:
         profile = goal["profile"]
-        if name not in self._snapshot.nodes or (not profile and not is_ready(self._snapshot.nodes[name])):
+        if name not in self._snapshot.nodes:
             return
         if not is_ready(self._snapshot.nodes[name]):
-            raise _Stuck("it is not Ready")
+            if profile or goal["layout"]:
+                raise _Stuck("it is not Ready")
+            return
 
-        closed = goal["stop"] or bool(goal["evict"])
+        cordoned = bool(goal["stop"] or goal["evict"])
         try:
-            if closed:
+            if cordoned:
                 # Or the evicted pods' replacements would take the very slots that are to vanish.
-                self._amend(name, closed=True)
+                self._amend(name, cordon=True)
                 yield from self._until(name, lambda: self._clear(name, goal))
             if goal["stop"]:
-                self._amend(name, closed=True, labels={STRATEGY_LABEL: CHANGING})
+                self._amend(name, cordon=True, labels=goal["stop"])
                 yield from self._until(name, lambda: _arrival.before_withdrawal(name, goal, self._snapshot))
+            if goal["wait"]:
+                return
+            if goal["layout"]:
+                yield from self._lay_out(name, goal["layout"], goal["stop"] or {})
             if goal["mark"]:
-                taints = [*goal["mark"].get("taints", []), CHANGING_TAINT]
-                _marks.apply(self.cluster, {**goal["mark"], "taints": taints}, dry_run=False)
-            if profile:
-                yield from self._until(
-                    name,
-                    lambda: (
-                        self._renew(name, goal, profile) or _arrival.before_goal(name, goal, profile, self._snapshot)
-                    ),
-                )
+                _marks.apply(self.cluster, {**goal["mark"], "cordon": True}, dry_run=False)
+                yield
+            if profile or goal["mark"]:
+                yield from self._until(name, lambda: self._renew(name, goal) or self._before_goal(name, goal))
         finally:
-            if closed:
-                self._amend(name, closed=False)
+            # A node without a plugin takes no GPU pod, so it need not wait cordoned.
+            if cordoned:
+                self._amend(name, cordon=False)
+
+    def _before_goal(self, name: str, goal: Goal) -> Missing | None:
+        if goal["profile"]:
+            return _arrival.before_goal(name, goal, goal["profile"], self._snapshot)
+        return _arrival.before_return(name, goal, self._snapshot)
+
+    def _lay_out(self, name: str, layout: str, labels: Mapping[str, str]) -> Course:
+        now = labels_of(self._snapshot.nodes[name])
+        state, same = now.get(LAYOUT_STATE_LABEL), now.get(LAYOUT_LABEL) == layout
+        # Only a fresh manager tries a layout again, and resumes the pods that a failed one has left paused.
+        stale = self._snapshot.on(name, MIG_MANAGER_SET) if state == "failed" or (same and not state) else []
+        if stale or not same:
+            # Its last verdict stays until it has begun.
+            self.cluster.call("PATCH", f"/api/v1/nodes/{name}", {"metadata": {"labels": {LAYOUT_STATE_LABEL: None}}})
+        for pod in stale:
+            self._delete(pod)
+        replaced = [pod["metadata"]["uid"] for pod in stale]
+        self._amend(name, cordon=True, labels={**labels, LAYOUT_LABEL: layout})
+        yield
+        yield from self._until(name, lambda: _arrival.before_layout(name, layout, self._snapshot, replaced))
 
     def _until(self, name: str, look: Callable[[], Missing | None]) -> Course:
         start, doubted_since = time.monotonic(), None
@@ -109,14 +131,12 @@ class Settling:
                 raise _Stuck(f"after {self.timeout} s (gpu_sharing_timeout), {missing.why}")
             yield
 
-    def _amend(self, name: str, closed: bool, labels: Mapping[str, str] | None = None) -> None:
+    def _amend(self, name: str, cordon: bool, labels: Mapping[str, str] | None = None) -> None:
         node = self.cluster.get(f"/api/v1/nodes/{name}")
         if node:
-            taints = [t for t in _marks.our_taints(node) if t != CHANGING_TAINT] + [CHANGING_TAINT] * closed
-            wanted = {**_marks.our_labels(node), **(labels or {})}
-            _marks.apply(
-                self.cluster, _marks.Mark(kind="Node", name=name, labels=wanted, taints=taints, forget=False), False
-            )
+            wanted = dict(_marks.our_labels(node) if labels is None else labels)
+            mark = Mark(kind="Node", name=name, labels=wanted, taints=_marks.our_taints(node), forget=False)
+            _marks.apply(self.cluster, {**mark, "cordon": cordon}, dry_run=False)
             self.changed = True
 
     def _clear(self, name: str, goal: Goal) -> Missing | None:
@@ -137,9 +157,10 @@ class Settling:
                 self.evicted[ref["uid"]] = full_name(pod)
         return missing
 
-    def _renew(self, name: str, goal: Goal, profile: Object) -> Missing | None:
+    def _renew(self, name: str, goal: Goal) -> Missing | None:
         """Deletes those of NVIDIA's pods that run an old config or version; their DaemonSets do not."""
-        serving, snapshot = daemon_sets_for(profile), self._snapshot
+        serving = self.home.daemon_sets_for(goal["profile"]) if goal["profile"] else OPERATOR_SETS
+        snapshot = self._snapshot
         outdated = [
             (daemon_set, pod)
             for daemon_set in serving
@@ -159,5 +180,5 @@ class Settling:
         return bool(_goals.holders(unfinished_pods(self.cluster, name), set(goal["resources"])))
 
     def _delete(self, pod: Object) -> None:
-        self.cluster.delete(f"/api/v1/namespaces/{self.namespace}/pods/{name_of(pod)}")
+        self.cluster.delete(f"/api/v1/namespaces/{pod['metadata']['namespace']}/pods/{name_of(pod)}")
         self.changed = True

@@ -9,11 +9,12 @@ from . import _trouble
 from ._cluster import Cluster, Object
 from ._objects import dig, labels_of, mapping, name_of
 from ._releases import SPEC_ANNOTATION
-from ._stack import daemon_set_of
+from ._stack import Home
 
 
 @dataclass(frozen=True)
 class Snapshot:
+    home: Home
     nodes: Mapping[str, Object]
     # By node and DaemonSet.
     pods: Mapping[tuple[str, str], Sequence[Object]]
@@ -32,7 +33,7 @@ class Snapshot:
         spec = mapping(daemon_set, "spec", "template", "metadata", "annotations").get(SPEC_ANNOTATION)
         if spec:
             return bool(mapping(pod, "metadata", "annotations").get(SPEC_ANNOTATION) == spec)
-        own = [item for item in self.revisions if daemon_set_of(item, daemon_set["metadata"]["namespace"]) == name]
+        own = [item for item in self.revisions if self.home.daemon_set_of(item) == name]
         newest = max(own, key=lambda item: item["revision"], default=None)
         return labels_of(pod).get("controller-revision-hash") == labels_of(newest).get("controller-revision-hash")
 
@@ -49,12 +50,17 @@ class Snapshot:
         return next((event["message"] for event in reversed(events) if event.get("reason") == "FailedCreate"), None)
 
 
-def look(cluster: Cluster, namespace: str) -> Snapshot:
-    apps = f"/apis/apps/v1/namespaces/{namespace}"
-    daemon_sets = {name_of(item): item for item in cluster.list(f"{apps}/daemonsets")}
-    revisions = cluster.list(f"{apps}/controllerrevisions")
+def look(cluster: Cluster, home: Home) -> Snapshot:
+    namespaces = dict.fromkeys(filter(None, home))
+
+    def everywhere(api: str, kind: str) -> list[Object]:
+        return [item for name in namespaces for item in cluster.list(f"{api}/namespaces/{name}/{kind}")]
+
+    daemon_sets = {name_of(item): item for item in everywhere("/apis/apps/v1", "daemonsets")}
+    revisions = everywhere("/apis/apps/v1", "controllerrevisions")
     pods: dict[tuple[str, str], list[Object]] = {}
-    for pod in cluster.list(f"/api/v1/namespaces/{namespace}/pods"):
-        pods.setdefault((dig(pod, "spec", "nodeName"), daemon_set_of(pod, namespace) or ""), []).append(pod)
+    for pod in everywhere("/api/v1", "pods"):
+        pods.setdefault((dig(pod, "spec", "nodeName"), home.daemon_set_of(pod) or ""), []).append(pod)
     nodes = {name_of(node): node for node in cluster.list("/api/v1/nodes")}
-    return Snapshot(nodes, pods, daemon_sets, revisions, _trouble.warnings(cluster, namespace))
+    events = [event for name in namespaces for event in _trouble.warnings(cluster, name)]
+    return Snapshot(home, nodes, pods, daemon_sets, revisions, events)

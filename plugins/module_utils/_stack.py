@@ -11,6 +11,7 @@ from ._objects import dig
 
 BASE, GPUSHARE = "gpu-sharing", "gpushare"
 NFD, GFD, PLUGIN = "node-feature-discovery", "gpu-feature-discovery", "nvidia-device-plugin"
+OPERATOR = "gpu-operator"
 RELEASES = (BASE, NFD, GFD, PLUGIN, GPUSHARE)
 
 
@@ -27,6 +28,7 @@ UPSTREAM = {
     NFD: Upstream(NFD, "0.19.0", "oci://registry.k8s.io/nfd/charts", "registry.k8s.io/nfd/node-feature-discovery"),
     GFD: _NVIDIA,
     PLUGIN: _NVIDIA,
+    OPERATOR: Upstream(OPERATOR, "v26.7.0", "https://helm.ngc.nvidia.com/nvidia", "nvcr.io/nvidia/gpu-operator"),
 }
 
 AGENT_SET, NFD_SET, GFD_SET = f"{GPUSHARE}-agent", f"{NFD}-worker", f"nvidia-{GFD}"
@@ -40,10 +42,13 @@ class DaemonSets(NamedTuple):
     mps: str | None = None
 
 
+OPERATOR_SETS = DaemonSets(GFD, f"{PLUGIN}-daemonset", f"{PLUGIN}-mps-control-daemon")
+MIG_MANAGER_SET, MPS_RELAY_SET = "nvidia-mig-manager", f"{BASE}-mps-relay"
+
 PLUGIN_STRATEGIES = ("exclusive", "time-slicing", "mps")
+NVIDIA_STRATEGIES = (*PLUGIN_STRATEGIES, "mig")
 # The strategy label's value while a node is between two plugins; no DaemonSet selects it.
 CHANGING = "changing"
-CHANGING_TAINT = "fractional.gpu/changing=true:NoSchedule"
 GPU_TAINT = "nvidia.com/gpu=present:NoSchedule"
 
 CONFIG_MAP = f"{BASE}-plugin-config"
@@ -58,6 +63,33 @@ GPU_PRESENT_LABELS = (
     "nvidia.com/gpu.present",
 )
 RUNTIME_CLASS = "nvidia"
+# The Operator runs its plugin and MPS daemon where the first is "true", and nothing where the second is "false".
+PLUGIN_SWITCH, OPERANDS_SWITCH = "nvidia.com/gpu.deploy.device-plugin", "nvidia.com/gpu.deploy.operands"
+LAYOUT_LABEL, LAYOUT_STATE_LABEL = "nvidia.com/mig.config", "nvidia.com/mig.config.state"
+
+
+class Home(NamedTuple):
+    """Where the pods that serve our nodes run."""
+
+    namespace: str
+    # The namespace of the GPU Operator, if there is one.
+    operator: str | None = None
+
+    def daemon_sets_for(self, profile: Object) -> DaemonSets:
+        strategy = profile["strategy"]
+        if self.operator:
+            plugin = AGENT_SET if strategy == "gpushare" else OPERATOR_SETS.plugin
+            return DaemonSets(OPERATOR_SETS.discovery, plugin, OPERATOR_SETS.mps if strategy == "mps" else None)
+        if strategy != "mps":
+            return DaemonSets(GFD_SET, AGENT_SET if strategy == "gpushare" else PLUGIN)
+        release = mps_release(profile["name"])
+        return DaemonSets(f"{release}-{GFD}", release, f"{release}-mps-control-daemon")
+
+    def daemon_set_of(self, pod: Object) -> str | None:
+        """NVIDIA's DaemonSets share their labels, so only the owner tells their pods apart."""
+        owners = dig(pod, "metadata", "ownerReferences") or []
+        ours = dig(pod, "metadata", "namespace") in (self.namespace, self.operator or self.namespace)
+        return next((owner["name"] for owner in owners if ours and owner["kind"] == "DaemonSet"), None)
 
 
 def mps_release(profile: str) -> str:
@@ -74,20 +106,11 @@ def kind_of(release: str) -> str:
     return PLUGIN if re.fullmatch(rf"{PLUGIN}-[a-z0-9]+-[0-9a-f]{{4}}", release) else release
 
 
-def daemon_sets_for(profile: Object) -> DaemonSets:
-    if profile["strategy"] != "mps":
-        return DaemonSets(GFD_SET, AGENT_SET if profile["strategy"] == "gpushare" else PLUGIN)
-    release = mps_release(profile["name"])
-    return DaemonSets(f"{release}-{GFD}", release, f"{release}-mps-control-daemon")
+def is_plugin(daemon_set: str) -> bool:
+    """Whether it is NVIDIA's plugin, from either chart."""
+    return daemon_set == OPERATOR_SETS.plugin or kind_of(daemon_set) == PLUGIN
 
 
 def product_label(name: str) -> str:
     """A card's name as discovery writes it."""
     return "-".join(re.sub(r"[^A-Za-z0-9_. -]", "", name).split())[:63].strip("-_.")
-
-
-def daemon_set_of(pod: Object, namespace: str) -> str | None:
-    """NVIDIA's DaemonSets share their labels, so only the owner tells their pods apart."""
-    owners = dig(pod, "metadata", "ownerReferences") or []
-    ours = dig(pod, "metadata", "namespace") == namespace
-    return next((owner["name"] for owner in owners if ours and owner["kind"] == "DaemonSet"), None)

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Any
 
-from . import _goals, _marks, _releases, _stack
+from . import _adoption, _clouds, _goals, _marks, _mig, _operator_values, _policy, _releases, _stack
 from ._cluster import Object
 from ._goals import Goal
-from ._installed import NAMESPACE_LABEL, Installed
+from ._installed import NAMESPACE_LABEL, OPERATOR_NOTE, Installed
 from ._marks import Mark
 from ._names import PROFILE_LABEL, STRATEGY_LABEL
-from ._objects import dig, labels_of, report_of
+from ._objects import dig, labels_of, name_of, report_of
 from ._observe import NodeView, Observation
 from ._plan import PLANNED, UNKNOWN, NodePlan, Plan
 from ._profiles import Profile
 from ._request import IMAGE_LABEL_PREFIX, Request
-from ._stack import BASE, CONFIG_LABEL, GFD, GPUSHARE, NFD, PLUGIN_STRATEGIES
+from ._stack import BASE, CONFIG_LABEL, GFD, GPUSHARE, LAYOUT_LABEL, NFD, NVIDIA_STRATEGIES, OPERATOR, PLUGIN_SWITCH
 
 _NAMESPACE_LABELS = {NAMESPACE_LABEL: "true", "pod-security.kubernetes.io/enforce": "privileged"}
 OWNS_NFD_API = "nfd_api_created"
@@ -33,6 +34,11 @@ class Steps:
     marks_namespace: list[Mark] = field(default_factory=list)
     # Release to its values, for those that must be installed or upgraded.
     releases: dict[str, Object] = field(default_factory=dict)
+    # What must be done before the Operator is changed, which reaches all nodes at once.
+    goals_first: dict[str, Goal] = field(default_factory=dict)
+    # The name and the wanted fields of an adopted ClusterPolicy that differs from them.
+    policy: Object | None = None
+    await_operator: bool = False
     marks_first: list[Mark] = field(default_factory=list)
     goals: dict[str, Goal] = field(default_factory=dict)
     remove_releases: list[str] = field(default_factory=list)
@@ -40,6 +46,8 @@ class Steps:
     # The base release once more, without the config keys that no node uses by then.
     releases_last: dict[str, Object] = field(default_factory=dict)
     remove_nfd_api: bool = False
+    # The undo record of an Operator that we installed.
+    remove_operator: Object | None = None
     remove_namespace: bool = False
     # Host to the images of ours that it no longer needs.
     remove_images: dict[str, list[str]] = field(default_factory=dict)
@@ -48,10 +56,16 @@ class Steps:
     held: dict[str, str] = field(default_factory=dict)
     # Held nodes that the user expects to be shared; they make the run fail at its end.
     unfinished: list[str] = field(default_factory=list)
+    # Every release with its values, whether or not it is up to date. No step, but what `plan` exports.
+    wanted: dict[str, Object] = field(default_factory=dict)
+
+    @property
+    def all_goals(self) -> dict[str, Goal]:
+        return {**self.goals_first, **self.goals}
 
 
 def for_install(plan: Plan, seen: Observation, installed: Installed, request: Request) -> Steps:
-    steps = Steps()
+    steps, sharing = Steps(), []
     absent = [*request.hosts_outside_limit, *request.hosts_unreachable]
     for name, view in seen.nodes.items():
         node = plan.nodes.get(name)
@@ -60,51 +74,107 @@ def for_install(plan: Plan, seen: Observation, installed: Installed, request: Re
         elif node and (node.state == UNKNOWN or (node.state == PLANNED and view.driver_fault)):
             steps.held[name] = "its driver does not answer" if view.driver_fault else "its cards are not known"
             steps.unfinished += [name] if view.host else []
-        elif node and node.profile and _beyond_the_image(node, seen, request):
+        elif node and node.state == PLANNED and _beyond_the_image(node, seen, request):
             steps.held[name] = "no host in gpu_nodes is this node, so the gpushare image cannot be imported there"
-        elif node and node.profile:
-            _share(steps, node, node.profile, installed, request)
+        elif node and node.state == PLANNED:
+            sharing.append(node)
         elif dig(_marks.record_of(view.node), "labels", STRATEGY_LABEL):
             # Its pool gave it a profile before we did, so restoring it leaves a plugin there.
             steps.marks_last.append(Mark(kind="Node", name=name, labels={}, forget=True))
         else:
-            _release(steps, view, installed, bool(_marks.record_of(view.node)))
-    steps.verify = [name for name, goal in steps.goals.items() if goal["profile"]]
+            joined = STRATEGY_LABEL not in labels_of(view.node) and installed.default_profile
+            is_ours = _marks.record_of(view.node) or (joined and _goals.seller(view, installed.home))
+            _release(steps, view, installed, bool(is_ours), operator_stays=bool(installed.operator))
 
     # Without an image to import, nodes can be served that no host stands for, or that join later.
-    reaches_all = not request.imports_image or any(p["strategy"] in PLUGIN_STRATEGIES for p in plan.profiles)
-    unseen = [view for view in seen.nodes.values() if not view.host and not view.cards]
-    first_time = request.runs_discovery(installed) and not installed.release(GFD).exists and not request.discovered
-    steps.discover = bool(first_time and unseen and reaches_all and not absent)
-    if steps.verify or installed.is_ours or reaches_all:
-        _deploy(steps, plan, seen, installed, request)
+    reaches_all = not request.imports_image or any(p["strategy"] in NVIDIA_STRATEGIES for p in plan.profiles)
+    reaches_all = reaches_all and not _is_left_to_provider(seen)
+    deploys = bool(sharing or installed.is_ours or reaches_all)
+    if request.uses_operator(installed):
+        steps.discover = deploys and not installed.adoptable and not _operator_has_looked(seen, installed, request)
+    else:
+        first_time = request.runs_discovery(installed) and not installed.release(GFD).exists and not request.discovered
+        unseen = [view for view in seen.nodes.values() if not view.host and not view.cards and not view.is_providers]
+        steps.discover = bool(first_time and unseen and reaches_all and not absent)
+    if deploys:
+        _deploy(steps, plan, seen, installed, request, {node.view.name for node in sharing})
+
+    disturbed = _change_operator(steps, plan, seen, installed, request)
+    for node in sharing:
+        _share(steps, node, plan, installed, request, node.view.name in disturbed)
+    steps.verify = [node.view.name for node in sharing]
+    for name in disturbed:
+        if name not in steps.goals:
+            _release(steps, seen.nodes[name], installed, is_ours=True, operator_stays=True)
+        steps.goals_first[name] = {**steps.goals[name], "wait": True}
     return steps
 
 
 def discovery_only(steps: Steps) -> Steps:
-    releases = {name: values for name, values in steps.releases.items() if name in (BASE, NFD, GFD)}
-    return Steps(discover=True, marks_namespace=steps.marks_namespace, releases=releases)
+    releases = {name: values for name, values in steps.releases.items() if name in (BASE, NFD, GFD, OPERATOR)}
+    return Steps(
+        discover=True, marks_namespace=steps.marks_namespace, releases=releases, await_operator=OPERATOR in releases
+    )
 
 
 def for_uninstall(seen: Observation, installed: Installed, request: Request) -> Steps:
     steps = Steps()
-    for name, view in seen.nodes.items():
-        # A node that joined later has no record, but a plugin of ours has been there all the same.
-        visited = "pod" in report_of(view.node) or _goals.seller(view, installed.namespace_name)
-        is_ours = bool(_marks.record_of(view.node) or (installed.is_ours and visited))
-        if is_ours and request.hosts_outside_limit and not view.host:
+    ours = [name for name, view in seen.nodes.items() if is_ours(view, installed)]
+    for name in ours if request.hosts_outside_limit else []:
+        if not seen.nodes[name].host:
             steps.held[name] = "its host is not part of this run"
-        else:
-            _release(steps, view, installed, is_ours)
+    operator_stays = bool(installed.adoptable or (installed.operator and steps.held))
+    for name, view in seen.nodes.items():
+        if name not in steps.held:
+            _release(steps, view, installed, name in ours, operator_stays)
 
     record = _marks.record_of(installed.namespace)
+    if not steps.held:
+        _restore_operator(steps, seen, installed)
     if record and not steps.held:
         steps.remove_releases = [name for name, release in installed.releases.items() if release.exists]
         steps.remove_nfd_api = bool(record.get(OWNS_NFD_API)) and not installed.foreign("nfd-worker")
+        steps.remove_operator = installed.own_operator
         steps.remove_namespace = bool(record.get("created"))
         if not steps.remove_namespace:
             steps.marks_namespace.append(Mark(kind="Namespace", name=installed.namespace_name, labels={}, forget=True))
     return steps
+
+
+def is_ours(view: NodeView, installed: Installed) -> bool:
+    """A node that joined later has no record, but a plugin or a config of ours has been there all the same."""
+    sold = _goals.seller(view, installed.home) is not None
+    if installed.adoptable:
+        sold = sold and bool(installed.default_profile or STRATEGY_LABEL in labels_of(view.node))
+    return bool(_marks.record_of(view.node) or (installed.is_ours and (sold or "pod" in report_of(view.node))))
+
+
+def pool_labels(profile: Profile, plan: Plan, installed: Installed, request: Request) -> dict[str, str]:
+    """The labels that give a node its profile."""
+    labels = {PROFILE_LABEL: profile["name"], STRATEGY_LABEL: profile["strategy"]}
+    if request.runs_discovery(installed) or _adoption.steers_operator(plan.profiles, installed, request):
+        labels[CONFIG_LABEL] = profile["name"]
+    if "layout" in profile:
+        labels[LAYOUT_LABEL] = profile["layout"]
+    if profile["strategy"] == "gpushare" and request.uses_operator(installed):
+        labels[PLUGIN_SWITCH] = "false"
+    return labels
+
+
+def _is_left_to_provider(seen: Observation) -> bool:
+    """Whether a provider's plugin has all GPUs that the cluster can have. GKE and AKS label their GPU nodes."""
+
+    def may_be_ours(view: NodeView) -> bool:
+        return not view.is_providers and (view.has_gpu or not view.pool or view.pool.provider == _clouds.EKS)
+
+    has_provider = any(view.is_providers for view in seen.nodes.values())
+    return has_provider and not any(map(may_be_ours, seen.nodes.values()))
+
+
+def _operator_has_looked(seen: Observation, installed: Installed, request: Request) -> bool:
+    """Until it has labelled the nodes, we could not tell its labels from ours in their undo records."""
+    labelled = any(PLUGIN_SWITCH in labels_of(view.node) for view in seen.nodes.values())
+    return request.discovered or bool(installed.operator and labelled)
 
 
 def _beyond_the_image(node: NodePlan, seen: Observation, request: Request) -> bool:
@@ -114,17 +184,20 @@ def _beyond_the_image(node: NodePlan, seen: Observation, request: Request) -> bo
     return needs_import and not has_it and any(view.host for view in seen.nodes.values())
 
 
-def _share(steps: Steps, node: NodePlan, profile: Profile, installed: Installed, request: Request) -> None:
-    view, by_agent = node.view, profile["strategy"] == "gpushare"
-    labels = {PROFILE_LABEL: profile["name"], STRATEGY_LABEL: profile["strategy"]}
+def _share(steps: Steps, node: NodePlan, plan: Plan, installed: Installed, request: Request, disturbed: bool) -> None:
+    view, profile = node.view, node.profile or {}
+    by_agent = profile["strategy"] == "gpushare"
+    labels = {LAYOUT_LABEL: _mig.DISABLED} if LAYOUT_LABEL in _marks.our_labels(view.node) else {}
+    labels.update(pool_labels(profile, plan, installed, request))
     products = [card.name for card in view.cards or () if card.name]
     labels.update({_stack.STABLE_PRODUCT_LABEL: _stack.product_label(products[0])} if products else {})
-    labels.update({CONFIG_LABEL: profile["name"]} if request.runs_discovery(installed) else {})
     labels.update(request.image_label if by_agent else {})
     taints = [_stack.GPU_TAINT] if request.settings["taint"] else []
     last = Mark(kind="Node", name=view.name, labels=labels, taints=taints, drop_report=not by_agent, forget=False)
 
-    goal = steps.goals[view.name] = _goals.to_share(view, profile, node.resources or {}, last, installed.namespace_name)
+    goal = steps.goals[view.name] = _goals.to_share(
+        view, profile, node.resources or {}, last, installed.home, disturbed
+    )
     if not goal["stop"]:
         # The running agent needs its image's label until its successor has taken over.
         old_images = {k: v for k, v in _marks.our_labels(view.node).items() if k.startswith(IMAGE_LABEL_PREFIX)}
@@ -137,9 +210,9 @@ def _share(steps: Steps, node: NodePlan, profile: Profile, installed: Installed,
     _remove_images(steps, view, keep=request.image if by_agent else None)
 
 
-def _release(steps: Steps, view: NodeView, installed: Installed, is_ours: bool) -> None:
+def _release(steps: Steps, view: NodeView, installed: Installed, is_ours: bool, operator_stays: bool) -> None:
     if is_ours:
-        steps.goals[view.name] = _goals.to_release(view, installed.namespace_name)
+        steps.goals[view.name] = _goals.to_release(view, installed.home, operator_stays)
         steps.marks_last.append(Mark(kind="Node", name=view.name, labels={}, forget=True))
     _remove_images(steps, view, keep=None)
 
@@ -150,28 +223,69 @@ def _remove_images(steps: Steps, view: NodeView, keep: str | None) -> None:
         steps.remove_images[view.host.name] = unused
 
 
-def _deploy(steps: Steps, plan: Plan, seen: Observation, installed: Installed, request: Request) -> None:
-    spared = [name for name in steps.held if _goals.seller(seen.nodes[name], installed.namespace_name) is None]
-    wanted = _releases.wanted(plan.profiles, installed, request, spared, steps.discover)
+def _change_operator(steps: Steps, plan: Plan, seen: Observation, installed: Installed, request: Request) -> list[str]:
+    """Returns the nodes whose pods the change would break."""
+    operator = installed.operator
+    if not operator or not _adoption.steers_operator(plan.profiles, installed, request):
+        return []
+    wanted = _adoption.fields(operator, plan.profiles, plan.mig_naming)
+    if installed.adoptable:
+        patch = _policy.patch_for(operator.policy, wanted)
+        steps.policy = {"name": name_of(operator.policy), "fields": wanted} if patch else None
+        restarts, renaming = "spec" in patch, _adoption.renames(operator, wanted)
+    else:
+        restarts, renaming = OPERATOR in steps.releases, operator.mig_naming != plan.mig_naming
+    operands = [item for item in installed.daemon_sets if item["metadata"]["namespace"] == operator.namespace]
+    steps.await_operator = restarts or bool(_policy.lagging(operator.policy, operands))
+    return [name for name, view in seen.nodes.items() if restarts and _adoption.is_disturbed(view, installed, renaming)]
+
+
+def _restore_operator(steps: Steps, seen: Observation, installed: Installed) -> None:
+    """Nodes go back one by one while our config is still there; those that the restored policy would hurt wait for it."""
+    operator = installed.adoptable
+    if not operator or not operator.is_adopted:
+        return
+    steps.policy, steps.await_operator = {"name": name_of(operator.policy), "fields": {}}, True
+    renaming = _adoption.renames(operator, {})
+    for name, view in seen.nodes.items():
+        if name not in steps.goals and _adoption.is_disturbed(view, installed, renaming):
+            _release(steps, view, installed, is_ours=True, operator_stays=True)
+        if name in steps.goals:
+            reads_ours = installed.default_profile or _adoption.own_key(view, operator) in installed.profiles
+            had_mig = _marks.labels_before(view.node).get(LAYOUT_LABEL, _mig.DISABLED) != _mig.DISABLED
+            waits = bool(reads_ours or _adoption.returns_to_mps(view, operator) or (renaming and had_mig))
+            steps.goals_first[name] = {**steps.goals[name], "wait": True} if waits else steps.goals.pop(name)
+
+
+def _deploy(
+    steps: Steps, plan: Plan, seen: Observation, installed: Installed, request: Request, sharing: set[str]
+) -> None:
+    views = list(seen.nodes.values())
+    spared = [name for name in steps.held if not is_ours(seen.nodes[name], installed)]
+    notes: dict[str, Any] = {}
+    if request.uses_operator(installed) and not installed.adoptable:
+        notes[OPERATOR_NOTE] = installed.own_operator or _operator_values.record(views, installed)
+    site = _releases.Site(plan, views, installed, request, spared, notes.get(OPERATOR_NOTE))
+    wanted = _releases.wanted(site, steps.discover)
     steps.push_image = bool(request.settings["image_push"]) and GPUSHARE in wanted
 
     names = {profile["name"] for profile in plan.profiles}
-    keys = {name: labels_of(view.node).get(CONFIG_LABEL) for name, view in seen.nodes.items()}
+    keys = {name: labels_of(view.node).get(CONFIG_LABEL, "") for name, view in seen.nodes.items()}
     retired = {key for key in keys.values() if key in installed.profiles and key not in names}
-    lasting = retired & {key for name, key in keys.items() if name not in steps.goals}
-    wanted[BASE] = _releases.base(plan.profiles, installed, sorted(filter(None, retired)))
+    lasting = retired & {key for name, key in keys.items() if name not in sharing and name not in steps.goals}
+    steps.wanted = {BASE: _releases.base(site, sorted(retired)), **wanted}
     if lasting != retired:
-        final = _releases.base(plan.profiles, installed, sorted(filter(None, lasting)))
-        steps.releases_last[BASE] = _releases.stamped(BASE, final, installed, request)
+        steps.releases_last[BASE] = _releases.stamped(BASE, _releases.base(site, sorted(lasting)), installed, request)
 
-    for name, values in wanted.items():
+    for name, values in steps.wanted.items():
         if not _releases.is_current(name, values, installed, request):
             steps.releases[name] = _releases.stamped(name, values, installed, request)
     # NFD stays until uninstall: others may have come to rely on it, and its removal takes every NFD's labels.
-    unwanted = [name for name, release in installed.releases.items() if release.exists and name not in wanted]
+    unwanted = [name for name, release in installed.releases.items() if release.exists and name not in steps.wanted]
     steps.remove_releases = [name for name in unwanted if name != NFD]
 
-    notes = {OWNS_NFD_API: True} if NFD in wanted and not installed.has_nfd_api else {}
+    if (NFD in wanted or dig(wanted, OPERATOR, "nfd", "enabled")) and not installed.has_nfd_api:
+        notes[OWNS_NFD_API] = True
     namespace = Mark(
         kind="Namespace", name=installed.namespace_name, labels=_NAMESPACE_LABELS, notes=notes, forget=False
     )

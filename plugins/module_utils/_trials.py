@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,7 +22,7 @@ from ._objects import (
     requested,
 )
 from ._observe import view_of
-from ._stack import SHARING_LABEL
+from ._stack import PRODUCT_LABEL, SHARING_LABEL
 
 PROBE_LABEL = "fractional.gpu/probe"
 SHARED, EXCLUSIVE, UNPROVEN, FAILED = "shared", "exclusive", "unproven", "failed"
@@ -91,12 +91,12 @@ def design(node: Object, pods: Sequence[Object]) -> list[Trial] | Verdict:
         return Verdict(FAILED, f"sharing is off: the node offers no GPU resource, because {why}")
 
     labels, trials = labels_of(node), []
-    exclusive = labels.get(STRATEGY_LABEL) == "exclusive"
     for resource, allocatable in resources.items():
         cards = [card for card in report_of(node)["cards"] if card["resource"] == resource and card["slices"]]
         prefix = resource.removesuffix(".shared")
         number = len(cards) or count(labels.get(f"{prefix}.count"))
         replicas = 0 if cards else count(labels.get(f"{prefix}.replicas"))
+        exclusive = labels.get(STRATEGY_LABEL) == "exclusive" or (_has_instances(labels, prefix) and replicas <= 1)
         if number and replicas and allocatable != number * replicas:
             return Verdict(FAILED, f"it offers {allocatable} {resource}, not {number} GPUs x {replicas} replicas")
         if allocatable <= max(number, 1) and not exclusive:
@@ -112,6 +112,11 @@ def design(node: Object, pods: Sequence[Object]) -> list[Trial] | Verdict:
         trials.append(Trial(node, resource, amount, wanted, holders, exclusive=exclusive, mps_slice_mib=slice_mib))
     slots = ", ".join(f"{number} {resource}" for resource, number in resources.items())
     return trials or Verdict(FAILED, f"sharing is off: the node offers {slots}, which is one pod for each GPU")
+
+
+def _has_instances(labels: Mapping[str, str], resource: str) -> bool:
+    in_layout = labels.get(STRATEGY_LABEL) == "mig" or "-MIG-" in labels.get(PRODUCT_LABEL, "")
+    return in_layout or resource.startswith("nvidia.com/mig-")
 
 
 def judge(trial: Trial, running: Sequence[Object]) -> Verdict:
@@ -142,7 +147,8 @@ def judge(trial: Trial, running: Sequence[Object]) -> Verdict:
             return Verdict(FAILED, f"each pod should have a GPU to itself, but {reason}", evidence)
         return Verdict(SHARED, reason + remark, evidence)
     if trial.exclusive and by_gpu:
-        return Verdict(EXCLUSIVE, f"each of {len(by_gpu)} probes got a GPU of its own{remark}", evidence)
+        device = "MIG instance" if all(uuid.startswith("MIG-") for uuid in by_gpu) else "GPU"
+        return Verdict(EXCLUSIVE, f"each of {len(by_gpu)} probes got a {device} of its own{remark}", evidence)
 
     refused = next((probe.no_slot for probe in trial.probes if probe.no_slot), None)
     if not refused and not trial.holders:

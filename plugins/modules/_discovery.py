@@ -9,18 +9,21 @@ extends_documentation_fragment: fractional.gpu._cluster
 options:
   state: {description: Which of the two., type: str, choices: [reported, absent], required: true}
   namespace: {description: Where discovery runs., type: str, required: true}
+  operator_namespace: {description: The namespace of the GPU Operator if there is one., type: str}
   timeout: {description: Seconds to wait., type: int, required: true}
 """
 
 from typing import Any
 
-from ..module_utils import _discovery, _module
+from ..module_utils import _discovery, _leftovers, _module
 from ..module_utils._cluster import CONNECTION_OPTIONS, Cluster
+from ..module_utils._stack import Home
 
 ARGUMENTS = {
     **CONNECTION_OPTIONS,
     "state": {"type": "str", "choices": ["reported", "absent"], "required": True},
     "namespace": {"type": "str", "required": True},
+    "operator_namespace": {"type": "str"},
     "timeout": {"type": "int", "required": True},
 }
 
@@ -30,9 +33,10 @@ def work(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
         return {"changed": params["state"] == "absent"}
     cluster = Cluster(params["kubeconfig"], params["context"])
     if params["state"] == "reported":
-        return {"warnings": _discovery.wait(cluster, params["namespace"], params["timeout"])}
+        home = Home(params["namespace"], params["operator_namespace"])
+        return {"warnings": _discovery.wait(cluster, home, params["timeout"])}
     kept = _discovery.remove_api(cluster)
-    return {"changed": True, "warnings": [f"NFD's CRD for {kind} stays, as the cluster has some." for kind in kept]}
+    return {"changed": True, "warnings": [_leftovers.why_kept(name) for name in kept]}
 
 
 if __name__ == "__main__":

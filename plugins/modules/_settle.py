@@ -7,7 +7,8 @@ description: Private to this collection's roles; it may change in any release.
 author: The fractional.gpu authors
 extends_documentation_fragment: fractional.gpu._cluster
 options:
-  namespace: {description: The agent's namespace., type: str, required: true}
+  namespace: {description: Our namespace., type: str, required: true}
+  operator_namespace: {description: The namespace of the GPU Operator if there is one., type: str}
   goals: {description: What each node must come to., type: dict, required: true}
   may_evict: {description: Whether the user has allowed evictions., type: bool, required: true}
   timeout: {description: Seconds to wait., type: int, required: true}
@@ -18,10 +19,12 @@ from typing import Any
 from ..module_utils import _module
 from ..module_utils._cluster import CONNECTION_OPTIONS, Cluster
 from ..module_utils._settle import Settling
+from ..module_utils._stack import Home
 
 ARGUMENTS = {
     **CONNECTION_OPTIONS,
     "namespace": {"type": "str", "required": True},
+    "operator_namespace": {"type": "str"},
     "goals": {"type": "dict", "required": True},
     "may_evict": {"type": "bool", "required": True},
     "timeout": {"type": "int", "required": True},
@@ -34,7 +37,8 @@ def work(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
         evicted = [f"{pod['namespace']}/{pod['name']}" for goal in goals.values() for pod in goal["evict"]]
         return {"changed": any(g["evict"] or g["stop"] or g["replace"] for g in goals.values()), "evicted": evicted}
     cluster = Cluster(params["kubeconfig"], params["context"])
-    settling = Settling(cluster, params["namespace"], params["timeout"], params["may_evict"])
+    home = Home(params["namespace"], params["operator_namespace"])
+    settling = Settling(cluster, home, params["timeout"], params["may_evict"])
     settling.run(goals)
     return {"changed": settling.changed, "evicted": sorted(settling.evicted.values())}
 

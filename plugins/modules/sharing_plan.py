@@ -20,6 +20,10 @@ options:
     type: list
     elements: path
     default: []
+  mig_strategy:
+    description: How MIG instances are named. The default is what the nodes' labels show, and otherwise V(single).
+    type: str
+    choices: [single, mixed]
   hosts:
     description: What M(fractional.gpu.nvml_info) found on the nodes' hosts.
     type: list
@@ -52,7 +56,10 @@ nodes:
   type: dict
   returned: when the profiles are valid
   contains:
-    state: {description: Whether it has a profile., type: str, choices: [planned, unknown, unmatched]}
+    state:
+      description: Whether it has a profile. V(provider) is a node whose GPUs a cloud provider's own plugin offers.
+      type: str
+      choices: [planned, unknown, unmatched, provider]
     profile: {description: Its profile's name or null., type: str}
     strategy: {description: That profile's strategy or null., type: str}
     cards: {description: The names of its cards; null while unknown., type: list, elements: str}
@@ -90,6 +97,7 @@ ARGUMENTS = {
     **CONNECTION_OPTIONS,
     "profiles": {"type": "raw"},
     "files": {"type": "list", "elements": "path", "default": []},
+    "mig_strategy": {"type": "str", "choices": ["single", "mixed"]},
     "hosts": {
         "type": "list",
         "elements": "dict",
@@ -101,7 +109,9 @@ ARGUMENTS = {
 
 def work(params: dict[str, Any], _check_mode: bool) -> dict[str, Any]:
     hosts = [Host(host["node"], host["nvml"], node_name=host["node"]) for host in params["hosts"]]
-    return plan_only(params["profiles"], hosts, params["files"], params["kubeconfig"], params["context"])
+    return plan_only(
+        params["profiles"], hosts, params["files"], params["kubeconfig"], params["context"], params["mig_strategy"]
+    )
 
 
 if __name__ == "__main__":

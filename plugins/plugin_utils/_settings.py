@@ -51,8 +51,8 @@ def read(variables: Mapping[str, Any], template: Callable[[Any], Any]) -> dict[s
     kubeconfig = settings["kubeconfig"] or os.environ.get("KUBECONFIG", "")
     settings["kubeconfig"] = os.pathsep.join(_absolute(path) for path in kubeconfig.split(os.pathsep) if path) or None
     settings["files"] = [_absolute(path) for path in settings["files"]]
-    for report in ("verify_json", "verify_junit"):
-        settings[report] = settings[report] and _absolute(settings[report])
+    for output in ("verify_json", "verify_junit", "export"):
+        settings[output] = settings[output] and _absolute(settings[output])
     return settings
 
 

@@ -133,12 +133,19 @@ def check_mps(cuda: Cuda, device: Any, slice_mib: int) -> None:
         raise ProbeError(f"MPS did not hold this pod to its {slice_mib} MiB")
 
 
+def identify(cuda: Cuda, device: Any) -> str:
+    """The card's UUID, or a MIG instance's, which only the newer call (CUDA 11.4) tells from its card's."""
+    calls = [name for name in ("cuDeviceGetUuid", "cuDeviceGetUuid_v2") if hasattr(cuda.library, name)]
+    found = [uuid.UUID(bytes=bytes(cuda.make(ctypes.c_ubyte * 16, name, device))) for name in calls]
+    return f"{'GPU' if found[0] == found[-1] else 'MIG'}-{found[-1]}"
+
+
 def run(seconds: float, mps_slice_mib: int = 0) -> None:
     cuda = Cuda()
     cuda.call("cuInit", 0)
     visible = cuda.make(ctypes.c_int, "cuDeviceGetCount").value
     device = cuda.make(ctypes.c_int, "cuDeviceGet", 0)
-    gpu_uuid = f"GPU-{uuid.UUID(bytes=bytes(cuda.make(ctypes.c_ubyte * 16, 'cuDeviceGetUuid', device)))}"
+    gpu_uuid = identify(cuda, device)
     # Read before our context exists, so that all of it belongs to others.
     report = {"uuid": gpu_uuid, "visible_gpus": visible, "used_by_others_mib": used_mib(gpu_uuid)}
 

@@ -13,7 +13,20 @@ sharing:
   {{ eq .strategy "mps" | ternary "mps" "timeSlicing" }}:
     renameByDefault: {{ .rename | default false }}
     resources:
-      - name: nvidia.com/gpu
-        replicas: {{ int .replicas }}
+      {{- range include "gpu-sharing.resources" . | splitList " " }}
+      - name: nvidia.com/{{ . }}
+        replicas: {{ int $.replicas }}
+      {{- end }}
+{{- end }}
+{{- end }}
+
+{{/* The plugin skips a name that a node lacks, so one config serves either MIG naming and every card. */}}
+{{- define "gpu-sharing.resources" -}}
+gpu
+{{- if eq (.layout | default "") "all-balanced" }}
+  {{- range $slices, $sizes := dict "1" "5 6 10 12 18 23 24" "2" "10 12 20 24 35 45 48" "3" "20 40 47 71 90" }}
+    {{- range splitList " " $sizes }} mig-{{ $slices }}g.{{ . }}gb{{ end }}
+  {{- end }}
+{{- else if regexMatch "^all-[0-9]" (.layout | default "") }} mig-{{ trimPrefix "all-" .layout }}
 {{- end }}
 {{- end }}

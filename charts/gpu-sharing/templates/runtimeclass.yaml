@@ -4,5 +4,5 @@ kind: RuntimeClass
 metadata:
   name: nvidia
   labels: {{- include "gpu-sharing.labels" . | nindent 4 }}
-handler: nvidia
+handler: {{ quote .Values.runtimeClass.handler }}
 {{- end }}

@@ -20,19 +20,32 @@ argument_specs:
         default: gpu-sharing
       gpu_sharing_allow:
         description: >-
-          Consent to disruption. Without evict, a run that would take GPUs from running pods stops first. No step of
-          this release reboots or takes over.
+          Consent to disruption. Without evict, a run that would take GPUs from running pods stops first. Without
+          takeover, so does one that would replace what somebody has set up on a GPU Operator. No step reboots.
         type: list
         elements: str
         choices: [evict, reboot, takeover]
         default: []
       gpu_sharing_stack:
         description: >-
-          Who runs NVIDIA's parts. This release uses the plugin's chart, and refuses NVIDIA's strategies under an
-          Operator.
+          Who runs NVIDIA's parts. auto adopts a GPU Operator that is there, and otherwise uses the plugin's chart.
+          operator installs one if there is none.
         type: str
         choices: [auto, plugin, operator]
         default: auto
+      gpu_sharing_mig_strategy:
+        description: >-
+          How MIG instances are named in the whole cluster. single offers them as nvidia.com/gpu, and mixed as
+          nvidia.com/mig-PROFILE. The default is an adopted Operator's own choice, and otherwise single.
+        type: str
+        choices: [single, mixed]
+      gpu_sharing_operator_values:
+        description: Values for the chart of a GPU Operator that we install, merged over ours.
+        type: dict
+        default: {}
+      gpu_sharing_export:
+        description: A folder into which plan writes the values and manifests that install would apply.
+        type: path
       gpu_sharing_discovery:
         description: Run NFD and gpu-feature-discovery unless they are there. NVIDIA's strategies need them.
         type: bool

@@ -20,11 +20,15 @@ argument_specs:
         default: gpu-sharing
       gpu_sharing_stack:
         description: >-
-          Who runs NVIDIA's parts. This release uses the plugin's chart, and refuses NVIDIA's strategies under an
-          Operator.
+          Who runs NVIDIA's parts. auto adopts a GPU Operator that is there, and otherwise uses the plugin's chart.
+          operator installs one if there is none.
         type: str
         choices: [auto, plugin, operator]
         default: auto
+      gpu_sharing_device_plugin_values:
+        description: Values for the chart of NVIDIA's plugin, merged over ours.
+        type: dict
+        default: {}
       gpu_sharing_registry:
         description: >-
           A mirror for every image and chart, such as mirror.example.com. It replaces the host in an image's name, and
@@ -35,7 +39,3 @@ argument_specs:
         type: list
         elements: str
         default: []
-      gpu_sharing_device_plugin_values:
-        description: Values for the chart of NVIDIA's plugin, merged over ours.
-        type: dict
-        default: {}

@@ -3,6 +3,10 @@
   ansible.builtin.import_role:
     name: fractional.gpu.profiles
 
+- name: Install the GPU Operator, which brings a discovery of its own
+  ansible.builtin.import_role:
+    name: fractional.gpu.operator
+
 - name: Install discovery
   ansible.builtin.import_tasks: main.yml
 
@@ -11,6 +15,7 @@
     kubeconfig: "{{ __discovery_settings.kubeconfig }}"
     context: "{{ __discovery_plan.context }}"
     namespace: "{{ __discovery_settings.namespace }}"
+    operator_namespace: "{{ __discovery_plan.operator_namespace }}"
     timeout: "{{ __discovery_settings.timeout }}"
     state: reported
 

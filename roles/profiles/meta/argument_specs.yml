@@ -20,8 +20,8 @@ argument_specs:
         default: gpu-sharing
       gpu_sharing_allow:
         description: >-
-          Consent to disruption. Without evict, a run that would take GPUs from running pods stops first. No step of
-          this release reboots or takes over.
+          Consent to disruption. Without evict, a run that would take GPUs from running pods stops first. Without
+          takeover, so does one that would replace what somebody has set up on a GPU Operator. No step reboots.
         type: list
         elements: str
         choices: [evict, reboot, takeover]

@@ -12,10 +12,3 @@
     tasks_from: release
   vars:
     __common_release: gpu-sharing
-
-- name: Label the nodes
-  fractional.gpu._mark:
-    kubeconfig: "{{ __profiles_settings.kubeconfig }}"
-    context: "{{ __profiles_plan.context }}"
-    marks: "{{ __profiles_plan.steps.marks_first }}"
-  when: __profiles_plan.steps.marks_first | length > 0

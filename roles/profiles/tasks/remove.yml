@@ -6,13 +6,6 @@
   vars:
     __common_release: gpu-sharing
 
-- name: Restore the nodes
-  fractional.gpu._mark:
-    kubeconfig: "{{ __profiles_settings.kubeconfig }}"
-    context: "{{ __profiles_plan.context }}"
-    marks: "{{ __profiles_plan.steps.marks_last }}"
-  when: __profiles_plan.steps.marks_last | length > 0
-
 - name: Restore the namespace
   fractional.gpu._mark:
     kubeconfig: "{{ __profiles_settings.kubeconfig }}"

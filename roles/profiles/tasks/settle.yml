@@ -4,6 +4,7 @@
     kubeconfig: "{{ __profiles_settings.kubeconfig }}"
     context: "{{ __profiles_plan.context }}"
     namespace: "{{ __profiles_settings.namespace }}"
+    operator_namespace: "{{ __profiles_plan.operator_namespace }}"
     timeout: "{{ __profiles_settings.timeout }}"
     goals: "{{ __profiles_plan.steps.goals }}"
     may_evict: "{{ 'evict' in __profiles_settings.allow }}"

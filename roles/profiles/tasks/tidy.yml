@@ -1,5 +1,5 @@
 ---
-- name: Drop the labels and undo records that are no longer needed
+- name: Restore the labels that are no longer ours, and drop their undo records
   fractional.gpu._mark:
     kubeconfig: "{{ __profiles_settings.kubeconfig }}"
     context: "{{ __profiles_plan.context }}"

@@ -16,18 +16,19 @@ spec:
   {{- with $test.runtimeClassName }}
   runtimeClassName: {{ quote . }}
   {{- end }}
+  imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
   nodeSelector: {{- toYaml $test.nodeSelector | nindent 4 }}
   tolerations: [{operator: Exists}]
   securityContext: {runAsNonRoot: true, runAsUser: 65534, seccompProfile: {type: RuntimeDefault}}
   volumes: [{name: reports, emptyDir: {}}]
   containers:
     - name: judge
-      image: {{ quote $test.image }}
+      image: {{ quote $.Values.image }}
       command: [python3, -c, {{ .Files.Get "files/judge.py" | quote }}, /reports, {{ quote $test.probes }}, "15"]
       volumeMounts: [{name: reports, mountPath: /reports}]
     {{- range $number := until (int $test.probes) }}
     - name: probe-{{ $number }}
-      image: {{ quote $test.image }}
+      image: {{ quote $.Values.image }}
       command: [sh, -c, 'exec python3 -c "$0" 10 >/reports/probe-{{ $number }}', {{ $.Files.Get "files/probe.py" | quote }}]
       volumeMounts: [{name: reports, mountPath: /reports}]
       resources:

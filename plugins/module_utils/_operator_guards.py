@@ -1,0 +1,208 @@
+"""Reasons not to install, adopt or restore a GPU Operator."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from . import _adoption, _goals, _marks, _mig, _policy
+from ._clouds import GKE, GKE_DRIVER
+from ._findings import ERROR, WARNING, Finding, listing
+from ._installed import Installed
+from ._objects import dig, full_name, labels_of, mapping, name_of, offered
+from ._observe import NodeView, Observation
+from ._operator import Operator
+from ._plan import Plan
+from ._policy import CONFIG
+from ._profiles import for_chart
+from ._request import Request
+from ._stack import (
+    CONFIG_LABEL,
+    CONFIG_MAP,
+    GFD,
+    GPUSHARE,
+    LAYOUT_LABEL,
+    NVIDIA_STRATEGIES,
+    OPERANDS_SWITCH,
+    OPERATOR_SETS,
+    PLUGIN,
+    PLUGIN_SWITCH,
+    kind_of,
+)
+from ._steps import Steps
+
+_EXPORT = "run plan with gpu_sharing_export: FOLDER and commit what it writes"
+
+
+def for_install(
+    plan: Plan, seen: Observation, installed: Installed, request: Request, steps: Steps
+) -> Iterator[Finding]:
+    if not request.uses_operator(installed):
+        yield from _without_operator(plan, seen, steps)
+        return
+    yield from _two_stacks(plan, installed, request)
+    if not installed.operator and steps.discover:
+        yield from _before_installing(seen, installed)
+    yield from _pools_without_driver(seen, steps)
+    if installed.operator:
+        for name in steps.verify:
+            yield from _node(seen.nodes[name], steps.goals[name]["profile"] or {}, installed, request)
+    if installed.adoptable and _adoption.steers_operator(plan.profiles, installed, request):
+        yield from _adopting(installed.adoptable, plan, request, steps)
+        yield from _keys(installed.adoptable, plan, seen, installed, steps)
+        yield from _other_nodes(installed.adoptable, plan, seen, request, steps)
+
+
+def for_uninstall(seen: Observation, installed: Installed, steps: Steps) -> Iterator[Finding]:
+    operator = installed.adoptable
+    if not operator or steps.held or not installed.is_ours:
+        return
+    where, own_name = _where(operator), operator.before(CONFIG).get("name")
+    if operator.names_our_config and not _adoption.is_committed(installed):
+        message = f"its owner has it name {CONFIG_MAP}, which uninstall removes; its plugin could not start again."
+        yield Finding(ERROR, "config-in-use", where, message, "Take that out of its devicePlugin.config first.")
+    elif operator.is_adopted and own_name and not operator.own_config:
+        message = f"it would get back the ConfigMap {operator.namespace}/{own_name}, which is no longer there."
+        yield Finding(ERROR, "config-in-use", where, message, f"Create it again; {CONFIG_MAP} has its keys.")
+    elif operator.is_adopted:
+        for view in seen.nodes.values():
+            key = _marks.labels_before(view.node).get(CONFIG_LABEL)
+            if own_name and key in installed.profiles and key not in mapping(operator.own_config, "data"):
+                message = f"it got {CONFIG_LABEL}={key} from its pool or by hand, and that key is about to go."
+                yield Finding(WARNING, "config-in-use", f"node {view.name}", message, "Take the label off.")
+
+
+def _where(operator: Operator) -> str:
+    return f"ClusterPolicy {name_of(operator.policy)}"
+
+
+def _needs_takeover(request: Request, where: str, message: str) -> Iterator[Finding]:
+    if "takeover" not in request.settings["allow"]:
+        fix = "Add takeover to gpu_sharing_allow; uninstall brings it back."
+        yield Finding(ERROR, "needs-takeover", where, message, fix)
+
+
+def _without_operator(plan: Plan, seen: Observation, steps: Steps) -> Iterator[Finding]:
+    fix = "Set gpu_sharing_stack: operator."
+    for profile in plan.profiles:
+        if profile["strategy"] == "mig" and steps.wanted:
+            message = "MIG layouts are made by the GPU Operator's MIG manager, and no Operator is there."
+            yield Finding(ERROR, "needs-operator", f"profile {profile['name']}", message, fix)
+    pools = [seen.nodes[name].pool for name in steps.verify]
+    for pool in dict.fromkeys(pool for pool in pools if pool and not pool.has_driver):
+        if pool.provider == GKE or not any(view.host for view in seen.nodes.values()):
+            message = "its nodes come without NVIDIA's driver and container toolkit, which the GPU Operator adds."
+            yield Finding(ERROR, "needs-operator", str(pool), message, fix)
+
+
+def _two_stacks(plan: Plan, installed: Installed, request: Request) -> Iterator[Finding]:
+    kinds = (GFD, PLUGIN) if installed.home.operator else (GFD, PLUGIN, GPUSHARE)
+    ours = [name for name, release in installed.releases.items() if release.exists and kind_of(name) in kinds]
+    if ours and installed.is_ours:
+        message = f"{listing(ours)} was installed without a GPU Operator, whose plugin would run beside it."
+        yield Finding(ERROR, "two-stacks", "cluster", message, "Run uninstall, then install.")
+    elif request.settings["stack"] == "plugin" and any(p["strategy"] in NVIDIA_STRATEGIES for p in plan.profiles):
+        message = "it is plugin, but a GPU Operator runs NVIDIA's plugin here, and two would sell each card twice."
+        yield Finding(ERROR, "two-stacks", "gpu_sharing_stack", message, "Remove the variable, to use the Operator.")
+
+
+def _before_installing(seen: Observation, installed: Installed) -> Iterator[Finding]:
+    """An Operator goes to every GPU node, whatever the profiles match."""
+    for view in seen.nodes.values():
+        taken = view.has_gpu and (view.is_providers or offered(view.node)) and not _goals.seller(view, installed.home)
+        if taken and labels_of(view.node).get(OPERANDS_SWITCH) != "false":
+            message = "another device plugin has its GPUs, and the GPU Operator would add a second, and its toolkit."
+            fix = f"Take that plugin off, or keep the Operator away with the label {OPERANDS_SWITCH}=false."
+            yield Finding(ERROR, "foreign-plugin", f"node {view.name}", message, fix)
+    if installed.foreign(GFD):
+        message = f"{listing(installed.foreign(GFD))} is there, and would fight with the Operator's over the labels."
+        yield Finding(ERROR, "two-stacks", "cluster", message, "Remove that one first.")
+
+
+def _pools_without_driver(seen: Observation, steps: Steps) -> Iterator[Finding]:
+    views = [seen.nodes[name] for name in steps.verify]
+    for pool in dict.fromkeys(view.pool for view in views if GKE_DRIVER in labels_of(view.node)):
+        message = "GKE installs its driver from the pod of its plugin, which is off there, so new nodes get none."
+        fix = "Make the pool with gpu-driver-version=disabled; Google's installer then serves it."
+        yield Finding(WARNING, "pool-without-driver", str(pool), message, fix)
+
+
+def _node(view: NodeView, profile: dict[str, str], installed: Installed, request: Request) -> Iterator[Finding]:
+    where, before, ours = f"node {view.name}", _marks.labels_before(view.node), _marks.our_labels(view.node)
+    by_agent, switch = profile["strategy"] == "gpushare", before.get(PLUGIN_SWITCH)
+    if by_agent and switch == "true" and installed.adoptable and PLUGIN_SWITCH not in ours:
+        yield from _needs_takeover(request, where, "gpushare would take the place of the GPU Operator's plugin there.")
+    elif switch != "true" and (not by_agent or (switch or "").startswith("paused")):
+        state = f"{PLUGIN_SWITCH} is {switch}" if switch else f"it has no label {PLUGIN_SWITCH}"
+        message = f"the GPU Operator runs no plugin there: {state}."
+        fix = "Wait if the Operator is at work on the node. Otherwise let it serve the node, or narrow the match."
+        yield Finding(ERROR, "operator-unfit", where, message, fix)
+    theirs = before.get(LAYOUT_LABEL, _mig.DISABLED)
+    if theirs not in (_mig.DISABLED, profile.get("layout", theirs)) and LAYOUT_LABEL not in ours:
+        yield from _needs_takeover(request, where, f"somebody has given it the MIG layout {theirs}.")
+
+
+def _adopting(operator: Operator, plan: Plan, request: Request, steps: Steps) -> Iterator[Finding]:
+    where, strategies = _where(operator), {profile["strategy"] for profile in plan.profiles}
+    needed = ["devicePlugin", "gfd"] * bool(strategies - {"gpushare"}) + ["migManager"] * ("mig" in strategies)
+    for component in (name for name in needed if not operator.runs(name)):
+        yield Finding(ERROR, "operator-unfit", where, f"{component}.enabled is false.", "Switch it on.")
+    tolerations = dig(operator.policy, "spec", "daemonsets", "tolerations")
+    if (
+        request.settings["taint"]
+        and tolerations
+        and all(t.get("key") not in (None, "nvidia.com/gpu") for t in tolerations)
+    ):
+        message = "its pods would not tolerate the taint nvidia.com/gpu."
+        yield Finding(ERROR, "operator-unfit", where, message, "Add it to daemonsets.tolerations, or set no taint.")
+
+    own_name = operator.before(CONFIG).get("name")
+    if not steps.policy or "spec" not in _policy.patch_for(operator.policy, steps.policy["fields"]):
+        return
+    if own_name and not operator.names_our_config and not operator.is_adopted:
+        message = (
+            f"it has a sharing config of its own ({own_name}); ours would take its place, with its keys and default."
+        )
+        yield from _needs_takeover(request, where, message)
+    fields = " and ".join(f"spec.{field}" for field in steps.policy["fields"])
+    if operator.gitops_tool:
+        # Nodes would be left with labels that name keys which the restored config lacks.
+        severity = WARNING if "takeover" in request.settings["allow"] else ERROR
+        message = f"{operator.gitops_tool} manages it, and would write {fields} back."
+        fix = f"Instead, {_EXPORT}. If it is set to leave those fields alone, add takeover to gpu_sharing_allow."
+        yield Finding(severity, "operator-managed", where, message, fix)
+    elif operator.helm_release:
+        message = f"an upgrade of the Helm release {operator.helm_release} can write {fields} back."
+        yield Finding(WARNING, "operator-managed", where, message, f"Run install after each one, or {_EXPORT}.")
+
+
+def _keys(operator: Operator, plan: Plan, seen: Observation, installed: Installed, steps: Steps) -> Iterator[Finding]:
+    theirs = _adoption.carried_keys(operator, installed)
+    others = [
+        view
+        for name, view in seen.nodes.items()
+        if name not in steps.verify and OPERATOR_SETS.discovery in _goals.served_by(view, installed.home)
+    ]
+    for profile in plan.profiles:
+        name, where = profile["name"], f"profile {profile['name']}"
+        readers = [view.name for view in others if name in theirs and _adoption.own_key(view, operator) == name]
+        if readers:
+            message = f"the Operator's config has a key of this name, which other nodes read: {listing(readers)}."
+            yield Finding(ERROR, "config-key-taken", where, message, "Rename the profile, or let it match them too.")
+        if _adoption.is_committed(installed) and installed.profiles.get(name) != for_chart(profile):
+            message = f"it differs from the committed ConfigMap {full_name(installed.config or {})}."
+            yield Finding(ERROR, "commit-first", where, message, f"First {_EXPORT}.")
+
+
+def _other_nodes(
+    operator: Operator, plan: Plan, seen: Observation, request: Request, steps: Steps
+) -> Iterator[Finding]:
+    """Nodes that no profile takes, but that the change to the policy reaches."""
+    renaming = steps.policy is not None and _adoption.renames(operator, steps.policy["fields"])
+    for view in (seen.nodes[name] for name in steps.goals_first if name not in steps.verify):
+        where = f"node {view.name}"
+        if _goals.is_under_mps(view) and plan.mig_naming == _mig.MIXED:
+            message = "it runs MPS, which NVIDIA's plugin refuses once MIG naming is mixed."
+            yield Finding(ERROR, "profile-impossible", where, message, "Set gpu_sharing_mig_strategy: single.")
+        elif renaming and _adoption.has_mig(view):
+            message = f"its MIG instances would get other names, as {plan.mig_naming} naming is cluster-wide."
+            yield from _needs_takeover(request, where, message)

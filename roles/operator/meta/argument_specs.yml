@@ -1,0 +1,59 @@
+---
+argument_specs:
+  main:
+    short_description: Install the GPU Operator, or adopt the one that runs
+    description: Runs after the profiles role. In uninstall it restores an adopted one; tasks_from remove takes ours away.
+    options:
+      gpu_sharing_profiles:
+        description: How GPUs are shared. A node takes the first profile that matches. Required by plan and install.
+        type: list
+        elements: dict
+      gpu_sharing_kubeconfig:
+        description: The cluster's kubeconfig. The default is KUBECONFIG, then ~/.kube/config.
+        type: path
+      gpu_sharing_context:
+        description: The context in the kubeconfig. The default is its current one.
+        type: str
+      gpu_sharing_namespace:
+        description: The namespace of our pods.
+        type: str
+        default: gpu-sharing
+      gpu_sharing_allow:
+        description: >-
+          Consent to disruption. Without evict, a run that would take GPUs from running pods stops first. Without
+          takeover, so does one that would replace what somebody has set up on a GPU Operator. No step reboots.
+        type: list
+        elements: str
+        choices: [evict, reboot, takeover]
+        default: []
+      gpu_sharing_stack:
+        description: >-
+          Who runs NVIDIA's parts. auto adopts a GPU Operator that is there, and otherwise uses the plugin's chart.
+          operator installs one if there is none.
+        type: str
+        choices: [auto, plugin, operator]
+        default: auto
+      gpu_sharing_mig_strategy:
+        description: >-
+          How MIG instances are named in the whole cluster. single offers them as nvidia.com/gpu, and mixed as
+          nvidia.com/mig-PROFILE. The default is an adopted Operator's own choice, and otherwise single.
+        type: str
+        choices: [single, mixed]
+      gpu_sharing_operator_values:
+        description: Values for the chart of a GPU Operator that we install, merged over ours.
+        type: dict
+        default: {}
+      gpu_sharing_registry:
+        description: >-
+          A mirror for every image and chart, such as mirror.example.com. It replaces the host in an image's name, and
+          holds charts under charts/.
+        type: str
+      gpu_sharing_image_pull_secrets:
+        description: Secrets in the namespace with which our pods pull their images.
+        type: list
+        elements: str
+        default: []
+      gpu_sharing_timeout:
+        description: The seconds that one wait may last.
+        type: int
+        default: 300
