@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 
-from lab import build, enter, instance, lifecycle, simgpu, topology
+from lab import build, enter, instance, lifecycle, pci, simgpu, topology
 from lab.shell import LabError, say
 
 
@@ -59,7 +59,11 @@ def gpu(name: str, argv: list[str]) -> int:
     nodes = {node.name: node for node in topology.load().nodes if node.has_driver}
     if name not in nodes:
         raise LabError(f"{name} is not a node with a GPU driver; those are: {', '.join(nodes) or 'none'}")
-    return simgpu.main(nodes[name].gpu_state, argv)
+    node = nodes[name]
+    result = simgpu.main(node.gpu_state, argv)
+    if argv[:1] == ["cards"]:
+        pci.plug(node, [card.model for card in simgpu.Machine(node.gpu_state).gpus])
+    return result
 
 
 def dispatch(args: argparse.Namespace) -> int:

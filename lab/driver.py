@@ -8,12 +8,14 @@ from pathlib import Path
 
 from lab import debian, simgpu
 from lab.shell import LabError, link, run
+from lab.simgpu import mig
 from lab.topology import Node
 
 # The kernel sets these majors aside for local use. With no driver behind it, opening a device
 # gives ENXIO where the device cgroup allows it and EPERM where it does not.
 _LOCAL_MAJORS = (60, 61, 62, 63, 120, 121, 122, 123)
 _CONTROL_MINORS = {"nvidiactl": 255, "nvidia-modeset": 254, "nvidia-uvm": 253, "nvidia-uvm-tools": 252}
+_FIRST_MIG_MINOR = 256
 
 
 def install(root: Path, node: Node, built: Path) -> None:
@@ -34,7 +36,11 @@ def load(root: Path, node: Node) -> None:
 
     major = _unused_major()
     cards = {f"nvidia{gpu.minor}": gpu.minor for gpu in simgpu.Machine(node.gpu_state).gpus}
-    for name, minor in (cards | _CONTROL_MINORS).items():
+    # For every possible instance, as nothing on the node could add them when a layout changes.
+    numbers = [n for card in cards.values() for id_ in mig.INSTANCE_IDS for n in mig.device_numbers(card, id_)]
+    instances = {f"nvidia-caps/nvidia-cap{number}": _FIRST_MIG_MINOR + number for number in numbers}
+    (root / "dev/nvidia-caps").mkdir()
+    for name, minor in (cards | _CONTROL_MINORS | instances).items():
         device = root / "dev" / name
         os.mknod(device, stat.S_IFCHR, os.makedev(major, minor))
         device.chmod(0o666)

@@ -1,5 +1,6 @@
 """A node's PCI devices: its cards, with or without a driver, and none of the machine's."""
 
+import shutil
 import struct
 from pathlib import Path
 
@@ -13,13 +14,20 @@ _VGA_CONTROLLER, _3D_CONTROLLER = 0x030000, 0x030200
 
 def mount(root: Path, node: Node) -> None:
     buses = node.folder / "buses"
-    devices = buses / "pci/devices"
-    devices.mkdir(parents=True, exist_ok=True)
-    for index, model in enumerate(node.cards):
-        _describe(devices / f"0000:{index + 1:02x}:00.0", cards.CARDS[model])
+    plug(node, node.cards)
     # A machine with no PCI bus has no folder to mount over.
     covered = "pci/devices" if (root / "sys/bus/pci/devices").is_dir() else "."
     run("mount", "--bind", "-o", "ro", buses / covered, root / "sys/bus" / covered)
+
+
+def plug(node: Node, models: list[str]) -> None:
+    devices = node.folder / "buses/pci/devices"
+    devices.mkdir(parents=True, exist_ok=True)
+    wanted = {devices / f"0000:{index + 1:02x}:00.0": model for index, model in enumerate(models)}
+    for folder, model in wanted.items():
+        _describe(folder, cards.CARDS[model])
+    for folder in set(devices.iterdir()) - wanted.keys():
+        shutil.rmtree(folder)
 
 
 def _describe(folder: Path, card: cards.Card) -> None:

@@ -32,6 +32,9 @@ def _parser() -> argparse.ArgumentParser:
     add("mig", Machine.enable_mig, "split a card into MIG instances").add_argument(
         "profiles", nargs="*", metavar="PROFILE", help="such as 1g.10gb, once for each instance"
     )
+    add("cards", Machine.swap, "replace the node's cards with other models", per_gpu=False).add_argument(
+        "cards", nargs="+", metavar="CARD", help="at most as many as the node started with"
+    )
     add("heal", Machine.heal, "clear all faults, compute modes and MIG", per_gpu=False)
     return parser
 

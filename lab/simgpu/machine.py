@@ -26,12 +26,21 @@ from .state import (
 
 
 @dataclass(frozen=True)
+class Instance:
+    uuid: str
+    profile: str
+    device: str  # Under /dev. A process needs it, and the card's, in order to use the instance.
+
+
+@dataclass(frozen=True)
 class Gpu:
     index: int
     minor: int
     uuid: str
     name: str
     pci_bus_id: str  # As NVML writes it: 00000000:01:00.0
+    model: str
+    instances: list[Instance] | None  # None while MIG is off.
 
 
 class Machine:
@@ -42,9 +51,6 @@ class Machine:
 
     @classmethod
     def create(cls, state_file: Path, cards: list[str], seed: str) -> "Machine":
-        for model in cards:
-            if model not in CARDS:
-                raise ValueError(f"there is no card {model}; choose from {', '.join(CARDS)}")
         if len(cards) > MAX_GPUS:
             raise ValueError(f"a node takes at most {MAX_GPUS} cards")
         node = NodeState(magic=MAGIC, gpu_count=len(cards))
@@ -58,10 +64,20 @@ class Machine:
     @property
     def gpus(self) -> list[Gpu]:
         node = self._parse(self.state_file.read_bytes())
-        return [
-            Gpu(index, index, gpu.uuid.decode(), gpu.name.decode(), f"00000000:{gpu.pci_bus:02X}:00.0")
-            for index, gpu in enumerate(node.gpus[: node.gpu_count])
-        ]
+        return [_describe(index, gpu) for index, gpu in enumerate(node.gpus[: node.gpu_count])]
+
+    def swap(self, cards: list[str]) -> None:
+        """Each slot keeps its UUID, so that the node's device files and CDI specification stay valid."""
+        with self._edit() as node:
+            slots = sum(bool(gpu.uuid) for gpu in node.gpus)
+            if len(cards) > slots:
+                raise ValueError(f"this node has slots only for the {slots} cards that it started with")
+            for index, model in enumerate(cards):
+                old, new = node.gpus[index], _new_gpu(model, index, "")
+                new.uuid, new.serial, new.mig_generation = old.uuid, old.serial, old.mig_generation + 1
+                new.xid_count = old.xid_count
+                node.gpus[index] = new
+            node.gpu_count = len(cards)
 
     def lose(self, index: int) -> None:
         with self._edit_gpu(index) as gpu:
@@ -114,6 +130,10 @@ class Machine:
                     gpu_instance_id=position + (7 if profile.slices == 1 else 1),
                 )
 
+    def disable_mig(self, index: int) -> None:
+        with self._edit_gpu(index) as gpu:
+            _disable_mig(gpu)
+
     def heal(self) -> None:
         """Clears every fault, compute mode and MIG layout."""
         with self._edit() as node:
@@ -158,11 +178,27 @@ class Machine:
             yield node.gpus[index]
 
 
+def _describe(index: int, gpu: GpuState) -> Gpu:
+    instances = [
+        Instance(
+            instance.uuid.decode(),
+            gpu.mig_profiles[instance.profile].name.decode(),
+            f"nvidia-caps/nvidia-cap{mig.device_numbers(index, instance.gpu_instance_id)[0]}",
+        )
+        for instance in gpu.mig_instances
+        if instance.uuid
+    ]
+    identity = gpu.uuid.decode(), gpu.name.decode(), f"00000000:{gpu.pci_bus:02X}:00.0", gpu.model.decode()
+    return Gpu(index, index, *identity, instances if gpu.mig_enabled else None)
+
+
 def _stable_uuid(seed: str) -> uuid.UUID:
     return uuid.UUID(bytes=hashlib.sha256(seed.encode()).digest()[:16])
 
 
 def _new_gpu(model: str, index: int, seed: str) -> GpuState:
+    if model not in CARDS:
+        raise ValueError(f"there is no card {model}; choose from {', '.join(CARDS)}")
     card = CARDS[model]
     identity = _stable_uuid(f"{seed}/{index}")
     gpu = GpuState(

@@ -9,6 +9,7 @@ from .state import MIG_SLICES
 MEMORY_PARTS = 8
 # NVML_GPU_INSTANCE_PROFILE_*, the profile's id, compute slices, and eighths of the memory.
 SHAPES = ((0, 19, 1, 1), (9, 15, 1, 2), (1, 14, 2, 2), (2, 9, 3, 4), (3, 5, 4, 4), (4, 0, 7, 8))
+INSTANCE_IDS = range(1, 2 * MIG_SLICES)
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,12 @@ def profiles(card: Card) -> list[Profile]:
         Profile(f"{slices}g.{int(parts * part_gb + 0.5)}gb", kind, profile_id, slices, parts, parts * part_mib)
         for kind, profile_id, slices, parts in SHAPES
     ]
+
+
+def device_numbers(minor: int, instance_id: int) -> tuple[int, int]:
+    """The N of /dev/nvidia-caps/nvidia-capN for a GPU instance and its compute instance, as the real driver counts."""
+    number = 3 + 135 * minor + 9 * instance_id
+    return number, number + 1
 
 
 def place(card: Card, names: list[str]) -> dict[int, Profile]:

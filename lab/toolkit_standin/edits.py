@@ -13,7 +13,15 @@ _HOOK = "/usr/bin/nvidia-cdi-hook"
 
 
 def for_gpus(gpus: list[Gpu]) -> Json:
-    return {"deviceNodes": [{"path": f"/dev/nvidia{gpu.minor}"} for gpu in gpus]}
+    return {"deviceNodes": [{"path": path} for gpu in gpus for path in _devices(gpu)]}
+
+
+def _devices(gpu: Gpu) -> list[str]:
+    paths = [f"/dev/nvidia{gpu.minor}"]
+    if gpu.instance_id is not None:
+        first = 3 + 135 * gpu.minor + 9 * gpu.instance_id  # as the driver numbers them
+        paths += [f"/dev/nvidia-caps/nvidia-cap{number}" for number in (first, first + 1)]
+    return paths
 
 
 def for_driver(version: str) -> Json:

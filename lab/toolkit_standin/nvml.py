@@ -11,6 +11,7 @@ class ToolkitError(Exception):
 class Gpu(NamedTuple):
     uuid: str
     minor: int
+    instance_id: int | None = None  # of a MIG instance on the card with that minor
 
 
 class Nvml:
@@ -29,15 +30,22 @@ class Nvml:
         return self._number("count the devices", "nvmlDeviceGetCount_v2")
 
     def gpu(self, identifier: str) -> Gpu:
-        """Finds a GPU by index or UUID."""
+        """Finds a GPU by index or UUID, or a MIG instance by GPU:MIG indexes or UUID."""
         handle = ctypes.c_void_p()
         what = f"get device {identifier}"
-        if identifier.isdecimal():
-            self._call(what, "nvmlDeviceGetHandleByIndex_v2", int(identifier), ctypes.byref(handle))
+        index, _, position = identifier.partition(":")
+        if index.isdecimal():
+            self._call(what, "nvmlDeviceGetHandleByIndex_v2", int(index), ctypes.byref(handle))
+            if position.isdecimal():
+                self._call(what, "nvmlDeviceGetMigDeviceHandleByIndex", handle, int(position), ctypes.byref(handle))
         else:
             self._call(what, "nvmlDeviceGetHandleByUUID", identifier.encode(), ctypes.byref(handle))
         uuid = self._text(what, "nvmlDeviceGetUUID", handle)
-        return Gpu(uuid, self._number(what, "nvmlDeviceGetMinorNumber", handle))
+        instance_id = None
+        if uuid.startswith("MIG-"):
+            instance_id = self._number(what, "nvmlDeviceGetGpuInstanceId", handle)
+            self._call(what, "nvmlDeviceGetDeviceHandleFromMigDeviceHandle", handle, ctypes.byref(handle))
+        return Gpu(uuid, self._number(what, "nvmlDeviceGetMinorNumber", handle), instance_id)
 
     def _text(self, what: str, function: str, *arguments: object) -> str:
         text = ctypes.create_string_buffer(96)

@@ -10,6 +10,20 @@ static pid_t initialized_in;
 static struct card cards[MAX_GPUS];
 static int card_count;
 
+/* A card under MIG offers only the first instance that this process may use. */
+static void add_card(unsigned minor, const struct gpu *gpu)
+{
+    if (!gpu->mig_enabled) {
+        cards[card_count++] = (struct card){.minor = minor, .mps_limit = ask_mps_limit(gpu)};
+        return;
+    }
+    for (unsigned position = 0; position < MIG_SLICES; position++) {
+        if (!may_use_instance(minor, &gpu->mig_instances[position])) continue;
+        cards[card_count++] = (struct card){.minor = minor, .instance = gpu->mig_instances[position]};
+        return;
+    }
+}
+
 CUresult cuInit(unsigned flags)
 {
     HOLD(&driver_mutex);
@@ -18,12 +32,8 @@ CUresult cuInit(unsigned flags)
     struct node node;
     if (!read_node(&node) || control_access() != ACCESS_ALLOWED) return CUDA_ERROR_NO_DEVICE;
     if (node.mismatch) return CUDA_ERROR_SYSTEM_DRIVER_MISMATCH;
-    for (unsigned minor = 0; minor < node.gpu_count; minor++) {
-        /* A card under MIG offers only its instances, and computing on those is not simulated. */
-        bool usable = !node.gpus[minor].lost && !node.gpus[minor].mig_enabled;
-        if (usable && gpu_access(minor) == ACCESS_ALLOWED)
-            cards[card_count++] = (struct card){.minor = minor, .mps_limit = ask_mps_limit(&node.gpus[minor])};
-    }
+    for (unsigned minor = 0; minor < node.gpu_count; minor++)
+        if (!node.gpus[minor].lost && gpu_access(minor) == ACCESS_ALLOWED) add_card(minor, &node.gpus[minor]);
     if (!card_count) return CUDA_ERROR_NO_DEVICE;
     initialized_in = getpid();
     return CUDA_SUCCESS;
@@ -77,16 +87,16 @@ CUresult cuDeviceGetName(char *name, int length, CUdevice device)
     struct gpu gpu;
     TRY(describe(device, &gpu));
     REQUIRE(name && length > 0);
-    snprintf(name, length, "%s", gpu.name);
+    const struct mig_instance *instance = &cards[device].instance;
+    if (instance->uuid[0]) snprintf(name, length, "%s MIG %s", gpu.name, gpu.mig_profiles[instance->profile].name);
+    else snprintf(name, length, "%s", gpu.name);
     return CUDA_SUCCESS;
 }
 
-CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device)
+static CUresult parse_uuid(CUuuid *uuid, const char *text)
 {
-    struct gpu gpu;
-    TRY(describe(device, &gpu));
     REQUIRE(uuid);
-    const char *digits = gpu.uuid + strlen("GPU");
+    const char *digits = strchr(text, '-');
     for (unsigned i = 0; i < sizeof uuid->bytes; i++, digits += 2) {
         if (*digits == '-') digits++;
         sscanf(digits, "%2hhx", (unsigned char *)&uuid->bytes[i]);
@@ -94,14 +104,27 @@ CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device)
     return CUDA_SUCCESS;
 }
 
-CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice device) { return cuDeviceGetUuid_v2(uuid, device); }
+CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device)
+{
+    struct gpu gpu;
+    TRY(describe(device, &gpu));
+    return parse_uuid(uuid, cards[device].instance.uuid[0] ? cards[device].instance.uuid : gpu.uuid);
+}
+
+/* This version names the card even on a MIG instance. */
+CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice device)
+{
+    struct gpu gpu;
+    TRY(describe(device, &gpu));
+    return parse_uuid(uuid, gpu.uuid);
+}
 
 CUresult cuDeviceTotalMem_v2(size_t *bytes, CUdevice device)
 {
     struct gpu gpu;
     TRY(describe(device, &gpu));
     REQUIRE(bytes);
-    *bytes = usable_bytes(&gpu);
+    *bytes = capacity(&cards[device], &gpu);
     return CUDA_SUCCESS;
 }
 

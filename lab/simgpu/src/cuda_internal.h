@@ -10,9 +10,10 @@
 
 #define REQUIRE(condition) do { if (!(condition)) return CUDA_ERROR_INVALID_VALUE; } while (0)
 
-/* This process's dealings with one card. */
+/* This process's dealings with one card, or with one MIG instance of it. */
 struct card {
     unsigned minor;
+    struct mig_instance instance; /* all zero on a whole card */
     int slot;       /* in the ledger, while bytes > 0 */
     uint64_t bytes; /* contexts and allocations */
     uint64_t mps_limit; /* in bytes; 0 unless this process is an MPS client */
@@ -47,6 +48,7 @@ CUresult find_context(CUcontext *context, struct gpu *gpu);
 uint64_t ask_mps_limit(const struct gpu *gpu);
 bool mps_daemon_lives(void);
 
+uint64_t capacity(const struct card *card, const struct gpu *gpu);
 CUresult take_memory(struct card *card, const struct gpu *gpu, uint64_t bytes);
 void return_memory(struct card *card, uint64_t bytes);
 void free_allocations(CUcontext context);

@@ -11,10 +11,16 @@
 
 static uint64_t in_pages(uint64_t bytes) { return (bytes + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES; }
 
+uint64_t capacity(const struct card *card, const struct gpu *gpu)
+{
+    return card->instance.uuid[0] ? gpu->mig_profiles[card->instance.profile].memory_mib * MIB : usable_bytes(gpu);
+}
+
 static CUresult take_memory_alone(struct card *card, const struct gpu *gpu, uint64_t bytes)
 {
     struct usage usage;
     read_usage(card->minor, &usage);
+    narrow_usage(&usage, card->instance.gpu_instance_id);
     if (!card->bytes) {
         /* To the card, all MPS clients are one process: their server. */
         unsigned rivals = usage.count - (card->mps_limit ? usage.mps_count : 0);
@@ -22,11 +28,12 @@ static CUresult take_memory_alone(struct card *card, const struct gpu *gpu, uint
         if (taken || usage.free_slot < 0) return CUDA_ERROR_DEVICE_UNAVAILABLE;
         card->slot = usage.free_slot;
     }
-    if (bytes > usable_bytes(gpu)) return CUDA_ERROR_OUT_OF_MEMORY; /* and the sums below cannot overflow */
+    if (bytes > capacity(card, gpu)) return CUDA_ERROR_OUT_OF_MEMORY; /* and the sums below cannot overflow */
     uint64_t wanted = in_pages(card->bytes + bytes);
-    if (usage.bytes + wanted > usable_bytes(gpu) + in_pages(card->bytes)) return CUDA_ERROR_OUT_OF_MEMORY;
+    if (usage.bytes + wanted > capacity(card, gpu) + in_pages(card->bytes)) return CUDA_ERROR_OUT_OF_MEMORY;
     if (card->mps_limit && wanted > card->mps_limit) return CUDA_ERROR_OUT_OF_MEMORY;
     if (card->mps_limit) publish_mps_client(card->minor, card->slot);
+    if (card->instance.uuid[0]) publish_instance(card->minor, card->slot, card->instance.gpu_instance_id);
     if (!publish_memory(card->minor, card->slot, wanted)) return CUDA_ERROR_UNKNOWN;
     card->bytes += bytes;
     return CUDA_SUCCESS;
@@ -112,12 +119,13 @@ CUresult cuMemGetInfo_v2(size_t *free_bytes, size_t *total_bytes)
     struct gpu gpu;
     struct usage usage;
     TRY(find_context(&context, &gpu));
-    read_usage(context->card->minor, &usage);
-    uint64_t available = usable_bytes(&gpu) - usage.bytes;
     const struct card *card = context->card;
+    read_usage(card->minor, &usage);
+    narrow_usage(&usage, card->instance.gpu_instance_id);
+    uint64_t available = capacity(card, &gpu) - usage.bytes;
     if (card->mps_limit) available = MIN(available, card->mps_limit - in_pages(card->bytes));
     if (free_bytes) *free_bytes = available;
-    if (total_bytes) *total_bytes = usable_bytes(&gpu);
+    if (total_bytes) *total_bytes = capacity(card, &gpu);
     return CUDA_SUCCESS;
 }
 

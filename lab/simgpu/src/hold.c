@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 /* On a simulated card each thread of this kernel takes a microsecond, so a block takes one percent of a cycle. */
@@ -45,9 +46,11 @@ static long parse_number(const char *text, long highest)
 
 static void print_uuid(CUdevice device)
 {
-    CUuuid uuid;
-    CALL(cuDeviceGetUuid, &uuid, device);
-    printf("GPU");
+    CUuuid card, uuid;
+    typedef CUresult (*get_uuid)(CUuuid *, CUdevice);
+    check("cuDeviceGetUuid", ((get_uuid)find_function("cuDeviceGetUuid"))(&card, device));
+    check("cuDeviceGetUuid_v2", ((get_uuid)find_function("cuDeviceGetUuid_v2"))(&uuid, device));
+    printf(memcmp(&card, &uuid, sizeof uuid) ? "MIG" : "GPU");
     for (int i = 0; i < 16; i++)
         printf(i == 0 || i == 4 || i == 6 || i == 8 || i == 10 ? "-%02x" : "%02x", (unsigned char)uuid.bytes[i]);
     printf("\n");

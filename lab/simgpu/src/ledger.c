@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-enum gauge { MEMORY, BUSY, MPS_CLIENT, GAUGES };
+enum gauge { MEMORY, BUSY, MPS_CLIENT, INSTANCE, GAUGES };
 /* Ranges are longer than any number, so a process's locks never touch, and the kernel never merges them. */
 #define RANGE (1LL << 48)
 /* The BUSY gauge is milliseconds * PERCENT_SPAN + percent, so that time and value are read together. */
@@ -50,6 +50,7 @@ void read_usage(unsigned minor, struct usage *usage)
         }
         client.busy_percent = read_busy(minor, slot);
         client.mps = read_gauge(range_start(minor, slot, MPS_CLIENT), NULL);
+        client.instance_id = read_gauge(range_start(minor, slot, INSTANCE), NULL);
         usage->mps_count += client.mps;
         usage->clients[usage->count++] = client;
         usage->bytes += client.bytes;
@@ -62,16 +63,33 @@ void read_usage(unsigned minor, struct usage *usage)
     }
 }
 
+void narrow_usage(struct usage *usage, unsigned instance_id)
+{
+    if (!instance_id) return;
+    unsigned kept = 0;
+    for (unsigned i = 0; i < usage->count; i++) {
+        if (usage->clients[i].instance_id == instance_id) usage->clients[kept++] = usage->clients[i];
+        else usage->bytes -= usage->clients[i].bytes;
+    }
+    usage->count = kept;
+}
+
 bool publish_memory(unsigned minor, int slot, uint64_t bytes)
 {
     if (!bytes) {
         write_gauge(range_start(minor, slot, BUSY), 0);
         write_gauge(range_start(minor, slot, MPS_CLIENT), 0);
+        write_gauge(range_start(minor, slot, INSTANCE), 0);
     }
     return write_gauge(range_start(minor, slot, MEMORY), bytes);
 }
 
 void publish_mps_client(unsigned minor, int slot) { write_gauge(range_start(minor, slot, MPS_CLIENT), 1); }
+
+void publish_instance(unsigned minor, int slot, unsigned instance_id)
+{
+    write_gauge(range_start(minor, slot, INSTANCE), instance_id);
+}
 
 void publish_busy(unsigned minor, int slot, unsigned percent, uint64_t at_us)
 {

@@ -15,6 +15,7 @@ struct client {
     uint64_t bytes;
     unsigned busy_percent;
     bool mps;
+    unsigned instance_id; /* 0 on a whole card */
 };
 
 struct usage {
@@ -26,9 +27,12 @@ struct usage {
 };
 
 void read_usage(unsigned minor, struct usage *usage);
+/* Forgets the clients outside one MIG instance. The id 0 stands for the whole card, and keeps all. */
+void narrow_usage(struct usage *usage, unsigned instance_id);
 /* The caller holds lock_node() from reading the usage until it has published. Zero bytes give the slot back. */
 bool publish_memory(unsigned minor, int slot, uint64_t bytes);
 void publish_mps_client(unsigned minor, int slot);
+void publish_instance(unsigned minor, int slot, unsigned instance_id);
 void publish_busy(unsigned minor, int slot, unsigned percent, uint64_t at_us);
 
 #pragma GCC visibility pop

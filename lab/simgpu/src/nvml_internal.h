@@ -21,6 +21,9 @@ struct device {
 };
 
 nvmlReturn_t check_initialized(void);
+bool is_privileged(void);
+/* False where there is no instance, and for one that a container was not given. */
+bool sees_instance(unsigned minor, const struct mig_instance *instance);
 nvmlDevice_t card_handle(unsigned minor);
 nvmlDevice_t instance_handle(unsigned minor, const struct gpu *gpu, unsigned position);
 /* Fails as NVML does for a bad handle, a lost GPU, or a field (which may be null) that the card cannot report. */

@@ -9,6 +9,11 @@ static nvmlReturn_t find_instance(void *handle, struct device *device)
     return device->instance ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
 }
 
+bool sees_instance(unsigned minor, const struct mig_instance *instance)
+{
+    return instance->uuid[0] && (is_privileged() || may_use_instance(minor, instance));
+}
+
 static unsigned position_of(const struct device *device) { return device->instance - device->gpu.mig_instances; }
 
 static unsigned compute_profile(unsigned slices)
@@ -39,7 +44,7 @@ nvmlReturn_t nvmlDeviceGetMigDeviceHandleByIndex(nvmlDevice_t handle, unsigned i
     struct device device;
     TRY(find_card(handle, "mig", &device));
     REQUIRE(instance && index < MIG_SLICES);
-    if (!device.gpu.mig_instances[index].uuid[0]) return NVML_ERROR_NOT_FOUND;
+    if (!sees_instance(device.minor, &device.gpu.mig_instances[index])) return NVML_ERROR_NOT_FOUND;
     *instance = instance_handle(device.minor, &device.gpu, index);
     return NVML_SUCCESS;
 }

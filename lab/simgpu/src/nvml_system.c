@@ -192,7 +192,7 @@ nvmlReturn_t nvmlDeviceGetHandleByUUID(const char *uuid, nvmlDevice_t *handle)
         unsigned minor = visible[index].minor;
         if (!strcmp(uuid, gpu.uuid)) return hand_out(card_handle(minor), handle);
         for (unsigned position = 0; position < MIG_SLICES; position++)
-            if (!strcmp(uuid, gpu.mig_instances[position].uuid))
+            if (!strcmp(uuid, gpu.mig_instances[position].uuid) && sees_instance(minor, &gpu.mig_instances[position]))
                 return hand_out(instance_handle(minor, &gpu, position), handle);
     }
     return NVML_ERROR_NOT_FOUND;

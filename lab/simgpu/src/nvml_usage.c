@@ -10,7 +10,7 @@
 
 enum { IDLE_CELSIUS = 35, BUSY_CELSIUS = 75, IDLE_POWER_PERCENT = 10 };
 
-static bool is_privileged(void)
+bool is_privileged(void)
 {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
@@ -18,16 +18,13 @@ static bool is_privileged(void)
     return state_is_writable() || sets[0].effective & 1u << CAP_SYS_ADMIN;
 }
 
-/* Under MIG, only a privileged process may ask about the whole card. Nothing runs on an instance. */
+/* Under MIG, only a privileged process may ask about the whole card. */
 static nvmlReturn_t find_usage(nvmlDevice_t handle, const char *field, struct device *device, struct usage *usage)
 {
     TRY(find_device(handle, field, device));
-    if (device->instance) {
-        *usage = (struct usage){0};
-        return NVML_SUCCESS;
-    }
-    if (device->gpu.mig_enabled && !is_privileged()) return NVML_ERROR_NO_PERMISSION;
+    if (device->gpu.mig_enabled && !device->instance && !is_privileged()) return NVML_ERROR_NO_PERMISSION;
     read_usage(device->minor, usage);
+    if (device->instance) narrow_usage(usage, device->instance->gpu_instance_id);
     return NVML_SUCCESS;
 }
 
@@ -78,7 +75,9 @@ static nvmlReturn_t list_processes(nvmlDevice_t handle, enum kind kind, unsigned
     for (const struct client *client = usage.clients; client < usage.clients + usage.count; client++) {
         if (!client->pid || kind != (client->mps ? MPS : COMPUTE)) continue;
         uint64_t bytes = sized ? client->bytes : NVML_VALUE_NOT_AVAILABLE;
-        if (*count < room) infos[*count] = (nvmlProcessInfo_t){client->pid, bytes, NO_INSTANCE, NO_INSTANCE};
+        unsigned id = client->instance_id;
+        if (*count < room)
+            infos[*count] = (nvmlProcessInfo_t){client->pid, bytes, id ? id : NO_INSTANCE, id ? 0 : NO_INSTANCE};
         ++*count;
     }
     return *count > room ? NVML_ERROR_INSUFFICIENT_SIZE : NVML_SUCCESS;

@@ -101,6 +101,14 @@ enum access gpu_access(unsigned minor)
     return device_access(name);
 }
 
+/* The numbering is the real driver's, as in mig.py. */
+bool may_use_instance(unsigned minor, const struct mig_instance *instance)
+{
+    char name[48];
+    snprintf(name, sizeof name, "nvidia-caps/nvidia-cap%u", 3 + 135 * minor + 9 * instance->gpu_instance_id);
+    return instance->uuid[0] && device_access(name) == ACCESS_ALLOWED;
+}
+
 uint64_t monotonic_us(void)
 {
     struct timespec now;

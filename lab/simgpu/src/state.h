@@ -65,6 +65,7 @@ bool supports(const struct gpu *gpu, const char *field);
 uint64_t usable_bytes(const struct gpu *gpu);
 enum access control_access(void);
 enum access gpu_access(unsigned minor);
+bool may_use_instance(unsigned minor, const struct mig_instance *instance);
 uint64_t monotonic_us(void);
 
 #pragma GCC visibility pop
