@@ -8,8 +8,8 @@ from pathlib import Path
 
 from lab.pod_standins import mps
 from lab.pod_standins.config import Config
-from lab.pod_standins.gpus import Gpu
 from lab.pod_standins.process import Fatal
+from lab.pod_standins.resources import Device
 from lab.pod_standins.wire import field, pair
 from lab.toolkit_standin import edits, nvml
 
@@ -18,11 +18,12 @@ _CDI_SPECIFICATION = Path("/var/run/cdi/k8s.device-plugin.nvidia.com-gpu.json")
 
 
 class Offer:
-    def __init__(self, config: Config, gpus: list[Gpu]) -> None:
+    def __init__(self, config: Config, resource: str, devices: list[Device]) -> None:
         self.config = config
-        replicas = config.sharing.replicas
+        self.sharing = config.sharing(resource)
+        replicas = self.sharing.replicas
         suffixes = [f"::{number}" for number in range(replicas)] if replicas > 1 else [""]
-        self.devices = {gpu.uuid + suffix: gpu for gpu in gpus for suffix in suffixes}
+        self.devices = {device.uuid + suffix: device for device in devices for suffix in suffixes}
 
     def prefer(self, available: list[str], required: list[str], size: int) -> list[str]:
         """Takes each ID from the card with most free, or with fewest under the policy `packed`."""
@@ -39,12 +40,12 @@ class Offer:
 
     def grant(self, devices: list[str]) -> bytes:
         """A ContainerAllocateResponse."""
-        sharing, strategies = self.config.sharing, self.config.list_strategies
+        sharing, strategies = self.sharing, self.config.list_strategies
         if unknown := [device for device in devices if device not in self.devices]:
             raise ValueError(f"unknown device: {unknown[0]}")
         if sharing.one_per_container and len(devices) > 1:
             raise ValueError(f"maximum request size for shared resources is 1; found {len(devices)}")
-        names = list(dict.fromkeys(self._name(self.devices[device]) for device in devices))
+        names = list(dict.fromkeys(_name(self.config, self.devices[device]) for device in devices))
         qualified = [f"{CDI_KIND}={name}" for name in names]
         response = b""
         if "envvar" in strategies:
@@ -60,20 +61,28 @@ class Offer:
             response += field(2, pair("/dev/shm", str(host_root / "shm")))
         return response
 
-    def write_cdi_specification(self, driver_version: str) -> None:
-        """Nothing ever removes it."""
-        if not Path("/driver-root").is_dir():
-            raise Fatal("unable to create cdi spec file: failed to locate the driver's libraries in /driver-root")
-        cards = {self._name(gpu): nvml.Gpu(gpu.uuid, gpu.minor) for gpu in self.devices.values()}
-        specification = {
-            "cdiVersion": "0.5.0",
-            "kind": CDI_KIND,
-            "devices": [{"name": name, "containerEdits": edits.for_gpus([gpu])} for name, gpu in cards.items()],
-            "containerEdits": edits.for_driver(driver_version),
-        }
-        draft = _CDI_SPECIFICATION.with_suffix(".tmp")
-        draft.write_text(json.dumps(specification))
-        draft.replace(_CDI_SPECIFICATION)
 
-    def _name(self, gpu: Gpu) -> str:
-        return gpu.uuid if self.config.id_strategy == "uuid" else str(gpu.index)
+def write_cdi_specification(offers: list[Offer], driver_version: str) -> None:
+    """Nothing ever removes it."""
+    if not Path("/driver-root").is_dir():
+        raise Fatal("unable to create cdi spec file: failed to locate the driver's libraries in /driver-root")
+    gpus = {
+        _name(offer.config, device): nvml.Gpu(
+            device.uuid, device.card.minor, device.instance.id if device.instance else None
+        )
+        for offer in offers
+        for device in offer.devices.values()
+    }
+    specification = {
+        "cdiVersion": "0.5.0",
+        "kind": CDI_KIND,
+        "devices": [{"name": name, "containerEdits": edits.for_gpus([gpu])} for name, gpu in gpus.items()],
+        "containerEdits": edits.for_driver(driver_version),
+    }
+    draft = _CDI_SPECIFICATION.with_suffix(".tmp")
+    draft.write_text(json.dumps(specification))
+    draft.replace(_CDI_SPECIFICATION)
+
+
+def _name(config: Config, device: Device) -> str:
+    return device.uuid if config.id_strategy == "uuid" else device.index

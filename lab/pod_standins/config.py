@@ -16,23 +16,28 @@ GPU_RESOURCE = "nvidia.com/gpu"
 @dataclass(frozen=True)
 class Sharing:
     strategy: str = "none"
-    replicas: int = 1  # also 1 when the block names only resources that the node lacks
+    replicas: int = 1  # also 1 when the block names only other resources
     renamed: bool = False
     one_per_container: bool = False
+    name: str = GPU_RESOURCE
 
     @property
     def resource(self) -> str:
-        return f"{GPU_RESOURCE}.shared" if self.renamed else GPU_RESOURCE
+        return f"{self.name}.shared" if self.renamed else self.name
 
 
 @dataclass(frozen=True)
 class Config:
-    sharing: Sharing
+    strategy: str
+    shared: dict[str, Sharing]
     mig_strategy: str
     list_strategies: list[str]
     id_strategy: str
     allocation_policy: str
     fail_on_init_error: bool
+
+    def sharing(self, resource: str = GPU_RESOURCE) -> Sharing:
+        return self.shared.get(resource, Sharing(self.strategy, name=resource))
 
 
 def load() -> Config:
@@ -65,14 +70,15 @@ def parse(text: str, variables: Mapping[str, str]) -> Config:
 
     blocks = document.get("sharing") or {}
     strategies = {"timeSlicing": "time-slicing", "mps": "mps"}
-    given = [_sharing(name, blocks[key] or {}) for key, name in strategies.items() if key in blocks]
-    return Config(given[-1] if given else Sharing(), mig, lists, ids, policy, strict)  # MPS wins
+    given = [(name, _shared(name, blocks[key] or {})) for key, name in strategies.items() if key in blocks]
+    strategy, shared = given[-1] if given else ("none", {})  # MPS wins
+    return Config(strategy, shared, mig, lists, ids, policy, strict)
 
 
-def _sharing(strategy: str, block: dict[str, Any]) -> Sharing:
+def _shared(strategy: str, block: dict[str, Any]) -> dict[str, Sharing]:
     if not block.get("resources"):
         raise ValueError("no resources specified")
-    replicas = 1
+    replicas: dict[str, int] = {}
     for resource in block["resources"]:
         if "name" not in resource:
             raise ValueError("no resource name specified")
@@ -82,8 +88,7 @@ def _sharing(strategy: str, block: dict[str, Any]) -> Sharing:
             raise ValueError("cannot unmarshal replicas into an integer")
         if resource["replicas"] < 2:
             raise ValueError("number of replicas must be >= 2")
-        if resource["name"] in (GPU_RESOURCE, "gpu"):
-            replicas = max(replicas, resource["replicas"])
-    shared = replicas > 1
-    renamed = shared and bool(block.get("renameByDefault"))
-    return Sharing(strategy, replicas, renamed, shared and block.get("failRequestsGreaterThanOne", strategy == "mps"))
+        name = "nvidia.com/" + resource["name"].removeprefix("nvidia.com/")
+        replicas[name] = max(replicas.get(name, 0), resource["replicas"])
+    renamed, single = bool(block.get("renameByDefault")), block.get("failRequestsGreaterThanOne", strategy == "mps")
+    return {name: Sharing(strategy, count, renamed, single, name) for name, count in replicas.items()}

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pynvml
 
-from lab.pod_standins import config, gpus, kube, process
+from lab.pod_standins import config, gpus, kube, process, resources
 from lab.pod_standins.gpus import Gpu
+from lab.pod_standins.process import Fatal
 
 _INTERVAL_SECONDS = 60
 _FAMILIES = {
@@ -26,36 +27,47 @@ def _sanitised(text: str) -> str:
     return "-".join(re.sub(r"[^A-Za-z0-9_. -]", "", text).split())
 
 
-def _card_labels(cards: list[Gpu], sharing: config.Sharing) -> dict[str, object]:
-    gpu = cards[-1]  # of mixed models, upstream describes any one
+def _described(product: str, count: int, sharing: config.Sharing) -> dict[str, object]:
     shared = sharing.replicas > 1
     return {
-        "gpu.product": _sanitised(gpu.name) + ("-SHARED" if shared and not sharing.renamed else ""),
-        "gpu.count": sum(card.name == gpu.name for card in cards),
-        "gpu.memory": gpu.total_mib,
-        "gpu.replicas": sharing.replicas,
-        "gpu.sharing-strategy": sharing.strategy if shared else "none",
-        "gpu.family": _FAMILIES[max(first for first in _FAMILIES if first <= gpu.capability)],
-        "gpu.compute.major": gpu.capability[0],
-        "gpu.compute.minor": gpu.capability[1],
-        "gpu.mode": _mode(cards),
-        "mig.capable": str(any(map(_has_mig, cards))).lower(),
-        "mps.capable": str(sharing.strategy == "mps").lower(),
+        "product": _sanitised(product) + ("-SHARED" if shared and not sharing.renamed else ""),
+        "count": count,
+        "replicas": sharing.replicas,
+        "sharing-strategy": sharing.strategy if shared else "none",
     }
+
+
+def _whole_cards(cards: list[Gpu], settings: config.Config) -> dict[str, object]:
+    # Of mixed models, upstream describes any one, but prefers those without MIG.
+    gpu = ([card for card in cards if card.instances is None] or cards)[-1]
+    sharing = settings.sharing() if gpu.instances is None else config.Sharing(replicas=0)
+    return _described(gpu.name, sum(card.name == gpu.name for card in cards), sharing) | {
+        "memory": gpu.total_mib,
+        "family": _FAMILIES[max(first for first in _FAMILIES if first <= gpu.capability)],
+        "compute.major": gpu.capability[0],
+        "compute.minor": gpu.capability[1],
+    }
+
+
+def resource_labels(cards: list[Gpu], settings: config.Config) -> dict[str, object]:
+    described = {config.GPU_RESOURCE: _whole_cards(cards, settings)}
+    if settings.mig_strategy == "single" and resources.unfit_for_single(cards):
+        model = next(card.name for card in cards if card.instances is not None)
+        invalid = {"count": 0, "replicas": 0, "sharing-strategy": "", "memory": 0}
+        described[config.GPU_RESOURCE] |= {"product": _sanitised(f"{model} MIG INVALID"), **invalid}
+    else:
+        for name, devices in resources.by_name(cards, settings.mig_strategy).items():
+            if instance := devices[0].instance:
+                product = f"{devices[0].card.name} MIG {instance.profile}"
+                labels = _described(product, len(devices), settings.sharing(name)) | instance.attributes
+                described[name] = described.get(name, {}) | labels
+    return {f"{name}.{key}": value for name, labels in described.items() for key, value in labels.items()}
 
 
 def _mode(cards: list[Gpu]) -> str:
     addresses = [pynvml.nvmlDeviceGetPciInfo(gpu.handle).busId[4:].lower() for gpu in cards]
     classes = {Path("/sys/bus/pci/devices", address, "class").read_text().strip() for address in addresses}
     return _MODES[classes.pop()] if len(classes) == 1 else "unknown"
-
-
-def _has_mig(gpu: Gpu) -> bool:
-    try:
-        pynvml.nvmlDeviceGetMigMode(gpu.handle)
-    except pynvml.NVMLError:
-        return False
-    return True
 
 
 def _system_labels() -> dict[str, object]:
@@ -77,10 +89,19 @@ def _system_labels() -> dict[str, object]:
 
 
 def _labels(settings: config.Config, started: int) -> dict[str, str]:
-    labels = _card_labels(gpus.discover(), settings.sharing) | _system_labels() | {"gfd.timestamp": started}
+    cards = gpus.discover()
+    if settings.strategy == "mps" and any(card.instances is not None for card in cards):
+        raise Fatal("failed to check MPS-capable: MPS sharing is not supported for mig devices")
+    labels = _system_labels() | {
+        "gfd.timestamp": started,
+        "gpu.mode": _mode(cards),
+        "mig.capable": str(any(card.mig_capable for card in cards)).lower(),
+        "mps.capable": str(settings.strategy == "mps").lower(),
+    }
     if settings.mig_strategy != "none":
         labels["mig.strategy"] = settings.mig_strategy
-    return {f"nvidia.com/{name}": str(value) for name, value in labels.items()}
+    qualified = {f"nvidia.com/{name}": value for name, value in labels.items()} | resource_labels(cards, settings)
+    return {name: str(value) for name, value in qualified.items()}
 
 
 def main() -> None:

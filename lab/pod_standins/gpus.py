@@ -1,11 +1,21 @@
 """The GPUs that the container runtime gave to this pod."""
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pynvml
 
 from lab.pod_standins.process import Fatal
+
+
+@dataclass(frozen=True)
+class Instance:
+    position: int
+    uuid: str
+    id: int
+    profile: str
+    attributes: dict[str, int]  # by the names of GFD's labels
 
 
 @dataclass(frozen=True)
@@ -15,8 +25,10 @@ class Gpu:
     uuid: str
     minor: int
     name: str
-    total_mib: int
+    total_mib: int  # 0 where NVML does not tell
     capability: tuple[int, int]
+    mig_capable: bool = False
+    instances: list[Instance] | None = None  # None while MIG is off
 
 
 def discover() -> list[Gpu]:
@@ -31,12 +43,44 @@ def discover() -> list[Gpu]:
 
 def _describe(index: int) -> Gpu:
     handle = pynvml.nvmlDeviceGetHandleByIndex(index)
-    return Gpu(
+    total_mib = 0
+    with suppress(pynvml.NVMLError_NoPermission):
+        total_mib = pynvml.nvmlDeviceGetMemoryInfo(handle).total >> 20
+    gpu = Gpu(
         index,
         handle,
         pynvml.nvmlDeviceGetUUID(handle),
         pynvml.nvmlDeviceGetMinorNumber(handle),
         pynvml.nvmlDeviceGetName(handle),
-        pynvml.nvmlDeviceGetMemoryInfo(handle).total >> 20,
+        total_mib,
         pynvml.nvmlDeviceGetCudaComputeCapability(handle),
     )
+    try:
+        enabled, _ = pynvml.nvmlDeviceGetMigMode(handle)
+    except pynvml.NVMLError_NotSupported:
+        return gpu
+    return replace(gpu, mig_capable=True, instances=_instances(handle) if enabled else None)
+
+
+def _instances(card: Any) -> list[Instance]:
+    found = []
+    for position in range(pynvml.nvmlDeviceGetMaxMigDeviceCount(card)):
+        try:
+            handle = pynvml.nvmlDeviceGetMigDeviceHandleByIndex(card, position)
+        except pynvml.NVMLError_NotFound:
+            continue
+        sizes = pynvml.nvmlDeviceGetAttributes(handle)
+        attributes = {
+            "memory": sizes.memorySizeMB,
+            "multiprocessors": sizes.multiprocessorCount,
+            "slices.gi": sizes.gpuInstanceSliceCount,
+            "slices.ci": sizes.computeInstanceSliceCount,
+            "engines.copy": sizes.sharedCopyEngineCount,
+            "engines.decoder": sizes.sharedDecoderCount,
+            "engines.encoder": sizes.sharedEncoderCount,
+            "engines.jpeg": sizes.sharedJpegCount,
+            "engines.ofa": sizes.sharedOfaCount,
+        }
+        uuid, number = pynvml.nvmlDeviceGetUUID(handle), pynvml.nvmlDeviceGetGpuInstanceId(handle)
+        found.append(Instance(position, uuid, number, pynvml.nvmlDeviceGetName(handle).split()[-1], attributes))
+    return found

@@ -5,7 +5,7 @@ import json
 import os
 import ssl
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -51,6 +51,11 @@ def watch(path: str, query: str = "") -> Iterator[Json]:
         except (OSError, http.client.HTTPException, ApiError) as error:
             log(f"failed to watch {path}: {error}")
         time.sleep(1)
+
+
+def label_node(name: str, labels: Mapping[str, str | None]) -> None:
+    """None removes a label."""
+    call("PATCH", f"/api/v1/nodes/{name}", {"metadata": {"labels": dict(labels)}})
 
 
 def publish_features(name: str, labels: dict[str, str]) -> None:

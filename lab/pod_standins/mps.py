@@ -1,8 +1,6 @@
 """`mps-control-daemon`. To the simulated CUDA, a live daemon is a locked file of limits (cuda_mps.c)."""
 
-import ctypes
 import fcntl
-import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -10,12 +8,10 @@ from pathlib import Path
 
 import pynvml
 
-from lab.pod_standins import config, gpus, process
+from lab.pod_standins import config, gpus, mounts, process
 from lab.pod_standins.process import Fatal, log
 
 ROOT = Path("/mps")
-_MS_REMOUNT, _MS_BIND = 32, 4096
-_libc = ctypes.CDLL(None, use_errno=True)
 
 
 def pipe_folder(sharing: config.Sharing) -> Path:
@@ -33,12 +29,6 @@ def answers(sharing: config.Sharing) -> bool:
 
 def client_limit(capability: tuple[int, int]) -> int:
     return 48 if capability >= (7, 5) else 16
-
-
-def allow_driver_settings() -> None:
-    """The simulated driver takes write access to its state for root, and the runtime mounts that read-only."""
-    for state in Path("/usr/lib/firmware/nvidia").glob("*/gsp_sim.bin"):
-        _mount("none", state, _MS_REMOUNT | _MS_BIND)
 
 
 @contextmanager
@@ -64,26 +54,13 @@ def _serving(sharing: config.Sharing) -> Iterator[None]:
         pynvml.nvmlDeviceSetComputeMode(gpu.handle, pynvml.NVML_COMPUTEMODE_DEFAULT)
 
 
-def _mount(kind: str, target: Path, flags: int = 0) -> None:
-    if _libc.mount(b"shm", bytes(target), kind.encode(), ctypes.c_ulong(flags), None):
-        raise Fatal(f"error mounting {target}: {os.strerror(ctypes.get_errno())}")
-
-
-def _replace_shared_memory() -> None:
-    """The mount reaches the host, and nothing ever removes it."""
-    folder = ROOT / "shm"
-    folder.mkdir(exist_ok=True)
-    _libc.umount(bytes(folder))
-    _mount("tmpfs", folder)
-
-
 def main() -> None:
     if sys.argv[1:] == ["mount-shm"]:
-        _replace_shared_memory()
+        mounts.replace_shared_memory(ROOT / "shm")
         return
-    allow_driver_settings()
+    mounts.allow_driver_settings()
     event = None
     while event != "stop":
-        sharing = config.load().sharing
+        sharing = config.load().sharing()
         with _serving(sharing) if sharing.strategy == "mps" and sharing.replicas > 1 else nullcontext():
             event = process.next_event()

@@ -1,6 +1,7 @@
 """`nfd-worker`, `nfd-master` and `nfd-gc`. They take the arguments and config files that NFD's own chart gives."""
 
 import os
+import re
 import sys
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
@@ -17,11 +18,22 @@ _PCI_FIELDS = ("class", "vendor", "device", "subsystem_vendor", "subsystem_devic
 _INTERVAL_SECONDS = 60
 
 
+def _enabled(source: str, settings: Json) -> bool:
+    lists = [(settings.get("core") or {}).get(key, ["all"]) for key in ("featureSources", "labelSources")]
+    return all(f"-{source}" not in sources and {"all", source} & set(sources) for sources in lists)
+
+
+def system_labels(os_release: Path, settings: Json) -> dict[str, str]:
+    if not _enabled("system", settings):
+        return {}
+    found = re.findall(r'^(ID|VERSION_ID)="?([^"\n]*)', os_release.read_text(), re.MULTILINE)
+    return {f"{_PREFIX}system-os_release.{name}": value for name, value in found}
+
+
 def pci_labels(devices: Path, settings: Json) -> dict[str, str]:
-    core, pci = settings.get("core") or {}, (settings.get("sources") or {}).get("pci") or {}
-    for sources in (core.get("featureSources", ["all"]), core.get("labelSources", ["all"])):
-        if "-pci" in sources or not {"all", "pci"} & set(sources):
-            return {}
+    if not _enabled("pci", settings):
+        return {}
+    pci = (settings.get("sources") or {}).get("pci") or {}
     classes = tuple(prefix.lower() for prefix in pci.get("deviceClassWhitelist", ["03", "0b40", "12"]))
     fields = [name for name in _PCI_FIELDS if name in pci.get("deviceLabelFields", [])] or ["class", "vendor"]
     found = [{name: (device / name).read_text()[2:6] for name in _PCI_FIELDS} for device in devices.iterdir()]
@@ -33,7 +45,8 @@ def _work() -> None:
     settings = yaml.safe_load(Path("/etc/kubernetes/node-feature-discovery/nfd-worker.conf").read_text()) or {}
     event = None
     while event != "stop":
-        kube.publish_features(os.environ["NODE_NAME"], pci_labels(Path("/host-sys/bus/pci/devices"), settings))
+        labels = pci_labels(Path("/host-sys/bus/pci/devices"), settings)
+        kube.publish_features(os.environ["NODE_NAME"], labels | system_labels(Path("/host-etc/os-release"), settings))
         event = process.next_event(_INTERVAL_SECONDS)
 
 

@@ -11,8 +11,8 @@ from pathlib import Path
 import grpc
 import pynvml
 
-from lab.pod_standins import config, gpus, mps, process
-from lab.pod_standins.allocation import Offer
+from lab.pod_standins import config, gpus, mps, process, resources
+from lab.pod_standins.allocation import Offer, write_cdi_specification
 from lab.pod_standins.process import Fatal, log
 from lab.pod_standins.wire import field, pair, parse
 
@@ -26,14 +26,15 @@ _IN_CREATE = 0x100
 class Plugin:
     def __init__(self, offer: Offer) -> None:
         self._offer = offer
-        self._resource = offer.config.sharing.resource
+        self._resource = offer.sharing.resource
+        self._cards = {device.card.uuid: device.card for device in offer.devices.values()}
         self._socket = _SOCKETS / f"nvidia-{self._resource.partition('/')[2]}.sock"
         self._failed_cards: queue.SimpleQueue[str | None] = queue.SimpleQueue()
         self._stopped = False
         self._server = grpc.server(ThreadPoolExecutor(4))
 
     def start(self) -> bool:
-        if self._offer.config.sharing.strategy == "mps" and not mps.answers(self._offer.config.sharing):
+        if self._offer.sharing.strategy == "mps" and not mps.answers(self._offer.sharing):
             log("Failed to start plugin: error waiting for MPS daemon: error checking MPS daemon health")
             return False
         methods: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {
@@ -67,9 +68,9 @@ class Plugin:
 
     def _list_and_watch(self, _: bytes, context: grpc.ServicerContext) -> Iterator[bytes]:
         context.add_callback(lambda: self._failed_cards.put(None))
-        health = {gpu.uuid: "Healthy" for gpu in self._offer.devices.values()}
+        health = dict.fromkeys(self._cards, "Healthy")
         while True:
-            yield field(1, *(pair(device, health[gpu.uuid]) for device, gpu in self._offer.devices.items()))
+            yield field(1, *(pair(name, health[device.card.uuid]) for name, device in self._offer.devices.items()))
             if not (card := self._failed_cards.get()):
                 return
             health[card] = "Unhealthy"  # until the next reload
@@ -88,7 +89,7 @@ class Plugin:
 
     def _watch_health(self) -> None:
         events = pynvml.nvmlEventSetCreate()
-        for gpu in {gpu.uuid: gpu for gpu in self._offer.devices.values()}.values():
+        for gpu in self._cards.values():
             with suppress(pynvml.NVMLError):
                 pynvml.nvmlDeviceRegisterEvents(gpu.handle, pynvml.nvmlEventTypeXidCriticalError, events)
         while not self._stopped:
@@ -98,7 +99,7 @@ class Plugin:
                     self._failed_cards.put(pynvml.nvmlDeviceGetUUID(event.device))
             except pynvml.NVMLError as error:
                 if error.value != pynvml.NVML_ERROR_TIMEOUT:  # as upstream: if it cannot tell which, all are unhealthy
-                    for card in {gpu.uuid for gpu in self._offer.devices.values()}:
+                    for card in self._cards:
                         self._failed_cards.put(card)
                     break
         pynvml.nvmlEventSetFree(events)
@@ -118,27 +119,31 @@ def _reload_when_kubelet_starts() -> None:
             process.events.put("reload")
 
 
-def _configured_plugin() -> Plugin | None:
+def _configured_plugins() -> list[Plugin]:
     settings = config.load()
-    if settings.sharing.strategy == "mps" and settings.mig_strategy == "mixed":
+    if settings.strategy == "mps" and settings.mig_strategy == "mixed":
         raise Fatal("using --mig-strategy=mixed is not supported with MPS")
     try:
-        offer = Offer(settings, gpus.discover())
+        cards = gpus.discover()
     except Fatal as error:
         if settings.fail_on_init_error:
             raise
         log(f"{error}\nNo devices found. Waiting indefinitely.")
-        return None
+        return []
+    named = resources.by_name(cards, settings.mig_strategy)
+    if settings.strategy == "mps" and any(device.instance for devices in named.values() for device in devices):
+        raise Fatal("sharing using MPS is not supported for MIG devices")
+    offers = [Offer(settings, name, devices) for name, devices in named.items()]
     if any(strategy.startswith("cdi-") for strategy in settings.list_strategies):
-        offer.write_cdi_specification(pynvml.nvmlSystemGetDriverVersion())
-    return Plugin(offer) if offer.devices else None
+        write_cdi_specification(offers, pynvml.nvmlSystemGetDriverVersion())
+    return [Plugin(offer) for offer in offers]
 
 
 def main() -> None:
     process.in_background(_reload_when_kubelet_starts)
     event = None
     while event != "stop":
-        plugin = _configured_plugin()
-        event = process.next_event(_RETRY_SECONDS if plugin and not plugin.start() else None)
-        if plugin:
+        plugins = _configured_plugins()
+        event = process.next_event(None if all(plugin.start() for plugin in plugins) else _RETRY_SECONDS)
+        for plugin in plugins:
             plugin.stop()

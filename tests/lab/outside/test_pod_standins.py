@@ -8,8 +8,9 @@ from lab.pod_standins import config, config_manager, nfd
 from lab.pod_standins.allocation import Offer
 from lab.pod_standins.gpus import Gpu
 from lab.pod_standins.process import Fatal
+from lab.pod_standins.resources import Device
 
-CARDS = [Gpu(index, None, name, index, "card", 24576, (8, 6)) for index, name in enumerate("AB")]
+CARDS = [Device(Gpu(index, None, name, index, "card", 24576, (8, 6))) for index, name in enumerate("AB")]
 
 
 def shared(**replicas):
@@ -24,14 +25,14 @@ def test_replicas_must_be_a_number_from_two(replicas):
 
 
 def test_mps_wins_over_time_slicing_and_gives_one_share_to_a_container():
-    offer = Offer(shared(mps=2, timeSlicing=4), CARDS)
+    offer = Offer(shared(mps=2, timeSlicing=4), "nvidia.com/gpu", CARDS)
     assert list(offer.devices) == ["A::0", "A::1", "B::0", "B::1"]
     with pytest.raises(ValueError, match="maximum request size"):
         offer.grant(["A::0", "B::0"])
 
 
 def test_shares_come_from_the_least_loaded_card():
-    offer = Offer(shared(timeSlicing=3), CARDS)
+    offer = Offer(shared(timeSlicing=3), "nvidia.com/gpu", CARDS)
     assert offer.prefer(["A::2", "B::0", "B::1", "B::2"], [], 3) == ["B::0", "B::1", "A::2"]
 
 
@@ -39,6 +40,12 @@ def test_shares_come_from_the_least_loaded_card():
 def test_a_missing_key_has_no_fallback(label, default):
     with pytest.raises(Fatal, match="does not exist"):
         config_manager.choose(["default"], label, default, ["named", "single", "empty"])
+
+
+def test_the_system_labels_go_with_their_source(tmp_path):
+    (release := tmp_path / "os-release").write_text('VERSION_ID="13"\nID=debian\nID_LIKE=none\n')
+    assert list(nfd.system_labels(release, {}).values()) == ["13", "debian"]
+    assert nfd.system_labels(release, {"core": {"labelSources": ["pci"]}}) == {}
 
 
 def test_a_link_to_a_removed_key_cannot_be_replaced(tmp_path):

@@ -11,7 +11,9 @@
             - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
           volumeMounts:
             - {name: host-sys, mountPath: /host-sys, readOnly: true}
+            - {name: host-os-release, mountPath: /host-etc/os-release, readOnly: true}
             - {name: config, mountPath: /etc/kubernetes/node-feature-discovery, readOnly: true}
       volumes:
         - {name: host-sys, hostPath: {path: /sys}}
+        - {name: host-os-release, hostPath: {path: /etc/os-release}}
         - {name: config, configMap: {name: {{ $name }}-conf}}
