@@ -1,9 +1,10 @@
-"""Serves the charts of NVIDIA's plugin and of NFD, from their usual addresses and from a mirror."""
+"""Serves NVIDIA's charts and NFD's, from their usual addresses and from a mirror."""
 
 import shutil
 import socket
 import ssl
 import sys
+import tempfile
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -14,27 +15,37 @@ from lab.shell import run
 from lab.topology import WEB_ADDRESS
 
 SOURCES = paths.SOURCE / "chart_standins"
-WEB_NAME = "nvidia.github.io"
+_REPOSITORIES = {
+    "nvidia-device-plugin": "nvidia.github.io/k8s-device-plugin",
+    "gpu-operator": "helm.ngc.nvidia.com/nvidia",
+}
+WEB_NAMES = [address.partition("/")[0] for address in _REPOSITORIES.values()]
 _WEB_ROOT = paths.RUN / "web"
 
 
 def package(folder: Path) -> None:
-    run(paths.VENV_BIN / "helm", "package", "--destination", folder, *sorted(SOURCES.iterdir()))
+    with tempfile.TemporaryDirectory() as scratch:
+        sources = shutil.copytree(SOURCES, Path(scratch, "charts"))
+        shutil.copytree(SOURCES / "node-feature-discovery", sources / "gpu-operator/charts/node-feature-discovery")
+        run(paths.VENV_BIN / "helm", "package", "--destination", folder, *sorted(sources.iterdir()))
 
 
 def publish(daemons: Daemons, standins: Path, upstream: list[Path]) -> None:
     """Needs the registry. An upstream chart replaces the stand-in of the same name and version."""
-    repository = _WEB_ROOT / "k8s-device-plugin"
-    repository.mkdir(parents=True)
-    certificate, key = pki.issue("web", "/CN=web", [f"DNS:{WEB_NAME}"])
+    certificate, key = pki.issue("web", "/CN=web", [f"DNS:{name}" for name in WEB_NAMES])
     daemons.start("web", [Path(sys.executable), "-m", "lab.charts", certificate, key])
-    for name, chart in {chart.name: chart for chart in [*standins.glob("*.tgz"), *upstream]}.items():
+    charts = {chart.name: chart for chart in [*standins.glob("*.tgz"), *upstream]}.values()
+    for chart in charts:
         run("helm", "push", chart, "oci://lab.invalid/charts")
-        if name.startswith("node-feature-discovery-"):
+        if chart.name.startswith("node-feature-discovery-"):
             run("helm", "push", chart, "oci://registry.k8s.io/nfd/charts")
-        elif name.startswith("nvidia-device-plugin-"):
-            shutil.copy(chart, repository)
-    run("helm", "repo", "index", repository, "--url", f"https://{WEB_NAME}/{repository.name}")
+    for name, address in _REPOSITORIES.items():
+        repository = _WEB_ROOT / address.partition("/")[2]
+        repository.mkdir(parents=True)
+        for chart in charts:
+            if chart.name.startswith(f"{name}-"):
+                shutil.copy(chart, repository)
+        run("helm", "repo", "index", repository, "--url", f"https://{address}")
     daemons.wait_for("the chart repository", _unreachable)
 
 

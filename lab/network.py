@@ -13,7 +13,7 @@ def namespace(node: Node) -> Path:
 
 def hosts_file(nodes: list[Node]) -> str:
     lines = ["127.0.0.1 localhost", "::1 localhost", f"{GATEWAY} {' '.join(registry.NAMES)}"]
-    lines.append(f"{WEB_ADDRESS} {charts.WEB_NAME}")
+    lines.append(f"{WEB_ADDRESS} {' '.join(charts.WEB_NAMES)}")
     return "\n".join([*lines, *(f"{node.address} {node.name}" for node in nodes), ""])
 
 

@@ -1,4 +1,4 @@
-"""The stand-ins for NVIDIA's device plugin image and NFD's: one more layer on the Python image."""
+"""The stand-ins for NVIDIA's images and NFD's: one more layer on the Python image."""
 
 import gzip
 import os
@@ -10,7 +10,7 @@ from pathlib import Path
 from lab import debian, images, oci, paths
 from lab.shell import run, write
 
-SOURCES = [paths.SOURCE / "pod_standins", paths.SOURCE / "toolkit_standin"]
+SOURCES = [paths.SOURCE / "pod_standins", paths.SOURCE / "toolkit_standin", paths.SOURCE / "simgpu"]
 _LIBRARY = "opt/standin"
 _LAUNCHER = """#!/usr/local/bin/python3 -IS
 import sys
@@ -39,6 +39,18 @@ _IMAGES = {
         },
         ["grpcio", "nvidia_ml_py", "pyyaml", "typing_extensions"],
         ["--entrypoint=nvidia-device-plugin", "--env=NVIDIA_VISIBLE_DEVICES=all"],
+    ),
+    "operator": _Image(
+        "nvcr.io/nvidia/gpu-operator:v26.7.0",
+        {"gpu-operator": "operator"},
+        [],
+        ["--entrypoint=gpu-operator", "--user=1000:1000"],
+    ),
+    "mig-manager": _Image(
+        "nvcr.io/nvidia/cloud-native/k8s-mig-manager:v0.15.0",
+        {"nvidia-mig-manager": "mig_manager"},
+        ["nvidia_ml_py"],
+        ["--entrypoint=nvidia-mig-manager", "--env=NVIDIA_VISIBLE_DEVICES=all"],
     ),
     "nfd": _Image(
         "registry.k8s.io/nfd/node-feature-discovery:v0.19.0",
@@ -71,7 +83,7 @@ def push(layers: Path) -> None:
 def _fill(root: Path, image: _Image, system: Path, wheelhouse: Path) -> None:
     library = root / _LIBRARY
     for source in SOURCES:
-        shutil.copytree(source, library / "lab" / source.name, ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copytree(source, library / "lab" / source.name, ignore=shutil.ignore_patterns("__pycache__", "src"))
     for wheel in (wheel for name in image.wheels for wheel in wheelhouse.glob(f"{name}-*.whl")):
         if wheel.stem.endswith(("-any", os.uname().machine)):
             shutil.unpack_archive(wheel, library, "zip")

@@ -32,9 +32,11 @@ class Lab:
     def kubectl(self, *argv, **options):
         return self.run("kubectl", "--namespace", self.namespace, *argv, **options)
 
-    def start(self, node, command, *, image=PYTHON, runtime=None, visible=None, security=LOCKED_DOWN):
+    def start(self, node, command, *, image=PYTHON, runtime=None, visible=None, security=LOCKED_DOWN, limits=None):
         name = f"pod-{uuid.uuid4().hex[:6]}"
         container = {"name": "main", "image": image, "command": command, "securityContext": security}
+        if limits:
+            container["resources"] = {"limits": limits}
         if visible is not None:
             container["env"] = [{"name": "NVIDIA_VISIBLE_DEVICES", "value": visible}]
         spec = {
