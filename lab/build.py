@@ -47,7 +47,7 @@ def everything() -> Build:
     layouts = stage(
         "images",
         "the stand-in images",
-        [system.name, driver / "bin/hold", paths.SOURCE / "images.py", paths.SOURCE / "oci.py"],
+        [system.name, driver / "bin/hold", images.LOADS, paths.SOURCE / "images.py", paths.SOURCE / "oci.py"],
         lambda folder: images.build(folder, system, driver),
     )
     wheels = wheelhouse()

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from lab import debian, oci
+from lab import debian, oci, paths
 from lab.shell import run
 
 PAUSE = "registry.k8s.io/pause:3.10"
@@ -11,7 +11,10 @@ NAMES = {
     "pause": PAUSE,
     "python": "docker.io/library/python:3.13.14-slim-trixie",
     "workload": "lab.invalid/workload:1",
+    "vectoradd": "nvcr.io/nvidia/k8s/cuda-sample:vectoradd-cuda12.5.0-ubuntu22.04",
+    "dcgm": "nvcr.io/nvidia/cloud-native/dcgm:4.6.0-1-ubuntu24.04",
 }
+LOADS = paths.SOURCE / "load_standins"
 
 _PATH = "PATH=/usr/local/bin:/usr/local/sbin:/usr/sbin:/usr/bin:/sbin:/bin"
 _PROGRAMS = "sh sleep env ls cat echo true false id head grep mkdir touch rm"
@@ -29,6 +32,11 @@ def build(folder: Path, system: Path, driver: Path) -> None:
     workload = _base(system)
     workload.copy("usr/local/bin/hold", driver / "bin/hold")
     _write(folder / "workload", workload, {"Env": [_PATH], "Cmd": ["sleep", "infinity"]})
+
+    # One layer for both, so that a node unpacks it once.
+    loads, env = _loads(system), [_PATH, "PYTHONPATH=/opt/standin", "NVIDIA_VISIBLE_DEVICES=all"]
+    _write(folder / "vectoradd", loads, {"Env": env, "Entrypoint": ["/cuda-samples/vectorAdd"]})
+    _write(folder / "dcgm", loads, {"Env": env, "Entrypoint": ["/usr/bin/nv-hostengine"]})
 
 
 def _write(folder: Path, layer: oci.Layer, config: oci.Json) -> None:
@@ -77,6 +85,15 @@ def _python(system: Path) -> oci.Layer:
             layer.copy(f"usr/local/lib/python3.13/{file.relative_to(library)}", file)
     extensions = [str(file.relative_to(system)) for file in library.glob("lib-dynload/*.so")]
     _add_libraries_of(layer, system, ["usr/bin/python3.13", *extensions])
+    return layer
+
+
+def _loads(system: Path) -> oci.Layer:
+    layer = _python(system)
+    for file in sorted(LOADS.glob("*.py")):
+        layer.copy(f"opt/standin/lab/{LOADS.name}/{file.name}", file)
+    for program in ("cuda-samples/vectorAdd", *(f"usr/bin/dcgmproftester{major}" for major in (11, 12, 13))):
+        layer.copy(program, LOADS / "launch")
     return layer
 
 

@@ -1,0 +1,1 @@
+"""Stand-ins for NVIDIA's vectorAdd and dcgmproftester, on the simulated CUDA."""
