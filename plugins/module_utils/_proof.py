@@ -7,7 +7,7 @@ import inspect
 import json
 import secrets
 import signal
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from . import _preflight, _probe, _trials, _trouble
@@ -17,7 +17,7 @@ from ._names import NO_ROOM
 from ._objects import dig, is_ready, is_unfinished, name_of, offered, reported_offer
 from ._observe import unfinished_pods
 from ._stack import RUNTIME_CLASS
-from ._trials import PROBE_LABEL, Probe, Trial, Verdict
+from ._trials import PASSING, PROBE_LABEL, Probe, Trial, Verdict
 from ._wait import polls, until
 
 # Kubelet publishes a plugin's devices with its next status, every 10 s.
@@ -35,28 +35,48 @@ class Setup:
     timeout: int
 
 
-def prove(cluster: Cluster, setup: Setup, names: Sequence[str] | None) -> dict[str, Verdict]:
+# A further test of the trials that passed, within the same run. It returns a new verdict for each.
+Sequel = Callable[[Cluster, Setup, str, Sequence[tuple[Trial, Verdict]]], list[Verdict]]
+
+
+def prove(
+    cluster: Cluster, setup: Setup, names: Sequence[str] | None, sequel: Sequel | None = None
+) -> dict[str, Verdict]:
     _preflight.require_rights(cluster, setup.namespace, _preflight.TO_VERIFY)
     nodes = _published_nodes(cluster, names)
     before = unfinished_pods(cluster) if nodes else []
     designs = {name_of(node): _trials.design(node, before) for node in nodes}
     trials = [trial for design in designs.values() if isinstance(design, list) for trial in design]
 
-    running: list[Object] = []
-    if any(trial.wanted for trial in trials):
+    if not any(trial.wanted for trial in trials):
+        verdicts = [_trials.judge(trial, []) for trial in trials]
+    else:
         with _run(cluster, setup) as run:
-            _start(cluster, setup, run, trials)
+            start(cluster, setup, run, trials, probe_pod)
             _follow(cluster, setup, run, trials)
             _again_with_runtime_class(cluster, setup, run, trials)
-            still = {pod["metadata"]["uid"] for pod in unfinished_pods(cluster) if _is_running(pod)}
-            running = [pod for pod in before if _is_running(pod) and pod["metadata"]["uid"] in still]
+            running = still_running(cluster, before)
+            verdicts = [_trials.judge(trial, running) for trial in trials]
+            passed = [pair for pair in zip(trials, verdicts) if pair[1].verdict in PASSING]
+            if sequel and passed:
+                _remove_probes(cluster, setup.namespace, f"{PROBE_LABEL}={run}")
+                revised = iter(sequel(cluster, setup, run, passed))
+                verdicts = [next(revised) if verdict.verdict in PASSING else verdict for verdict in verdicts]
+    in_order = iter(verdicts)
     return {
-        name: _trials.worst([_trials.judge(trial, running) for trial in design]) if isinstance(design, list) else design
+        name: _trials.worst([next(in_order) for _ in design]) if isinstance(design, list) else design
         for name, design in designs.items()
     }
 
 
-def probe_pod(setup: Setup, run: str, name: str, trial: Trial) -> Object:
+def still_running(cluster: Cluster, before: Sequence[Object]) -> list[Object]:
+    still = {pod["metadata"]["uid"] for pod in unfinished_pods(cluster) if _is_running(pod)}
+    return [pod for pod in before if _is_running(pod) and pod["metadata"]["uid"] in still]
+
+
+def probe_pod(setup: Setup, run: str, name: str, trial: Trial, seconds: int | None = None) -> Object:
+    """It computes for `seconds`; by default, for longer than we wait."""
+    seconds = setup.timeout + 10 if seconds is None else seconds
     on_node = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [name_of(trial.node)]}]}
     # Kubernetes's own taints say that the node is cordoned or unwell; those we respect.
     taints = [t for t in dig(trial.node, "spec", "taints") or [] if not t["key"].startswith("node.kubernetes.io/")]
@@ -65,7 +85,7 @@ def probe_pod(setup: Setup, run: str, name: str, trial: Trial) -> Object:
     container = {
         "name": "probe",
         "image": setup.image,
-        "command": ["python3", "-c", inspect.getsource(_probe), str(setup.timeout + 10), str(trial.mps_slice_mib)],
+        "command": ["python3", "-c", inspect.getsource(_probe), str(seconds), str(trial.mps_slice_mib)],
         "resources": {
             "requests": {"cpu": "10m", "memory": "64Mi"},
             "limits": {"memory": "1Gi", trial.resource: str(trial.amount)},
@@ -165,12 +185,12 @@ def _user_of(pod: Object) -> int:
     return next((user for user in (dig(p, "securityContext", "runAsUser") for p in places) if user is not None), 0)
 
 
-def _start(cluster: Cluster, setup: Setup, run: str, trials: Sequence[Trial]) -> None:
+def start(cluster: Cluster, setup: Setup, run: str, trials: Sequence[Trial], make_pod: Callable[..., Object]) -> None:
     for trial in trials:
         trial.probes = [Probe(f"gpu-probe-{run}-{secrets.token_hex(3)}") for _ in range(trial.wanted)]
         for probe in trial.probes:
             try:
-                pod = probe_pod(setup, run, probe.name, trial)
+                pod = make_pod(setup, run, probe.name, trial)
                 cluster.call("POST", f"/api/v1/namespaces/{setup.namespace}/pods", pod)
             except ApiError as error:
                 probe.failure = f"the API server says: {error.reason}"
@@ -188,7 +208,7 @@ def _again_with_runtime_class(cluster: Cluster, setup: Setup, run: str, trials: 
         _remove_probes(cluster, setup.namespace, f"{PROBE_LABEL}={run}")
         for trial in empty_handed:
             trial.runtime_class = RUNTIME_CLASS
-        _start(cluster, setup, run, empty_handed)
+        start(cluster, setup, run, empty_handed, probe_pod)
         _follow(cluster, setup, run, empty_handed)
 
 
@@ -203,7 +223,8 @@ def _follow(cluster: Cluster, setup: Setup, run: str, trials: Sequence[Trial]) -
             all_reported = all(probe.report for probe in taking_part)
             for probe in taking_part:
                 pod = pods.get(probe.name)
-                note(probe, trial, pod, events, _last_line(cluster, path, probe, pod))
+                started = pod and dig(pod, "status", "phase") != "Pending"
+                note(probe, trial, pod, events, last_line(cluster, path, probe) if started else {})
                 if all_reported and probe.report:
                     probe.round_to_pass = probe.round_to_pass or probe.report["round"]
                     probe.held = probe.report["round"] > probe.round_to_pass
@@ -215,11 +236,9 @@ def _is_open(trial: Trial) -> bool:
     return not any(p.failure for p in trial.probes) and any(not p.held and not p.is_out for p in trial.probes)
 
 
-def _last_line(cluster: Cluster, path: str, probe: Probe, pod: Object | None) -> Object:
-    if pod is None or dig(pod, "status", "phase") == "Pending":
-        return {}
+def last_line(cluster: Cluster, path: str, probe: Probe) -> Object:
     try:
-        log = cluster.text("GET", f"{path}/{probe.name}/log", query={"tailLines": "1"})
+        log = cluster.text("GET", f"{path}/{probe.name}/log", query={"container": "probe", "tailLines": "1"})
         return dict(json.loads(log))
     except ApiError as error:
         return {"unreadable": error.reason}

@@ -16,10 +16,17 @@ author: The fractional.gpu authors
 extends_documentation_fragment: fractional.gpu._cluster
 options:
   workload:
-    description: What the pods run.
+    description:
+      - What runs after the probes, on the nodes that passed. It can only worsen a verdict.
+      - V(vectoradd) is NVIDIA's CUDA sample, which must pass again and again in pods that overlap on one GPU.
+      - V(dcgmproftester) measures the gflops of each such pod, and of one of them alone. Without a rate it fails.
+      - A workload that finds no slot or too little GPU memory is V(unproven).
     type: str
-    choices: [probe]
+    choices: [probe, vectoradd, dcgmproftester]
     default: probe
+  workload_image:
+    description: The image of V(vectoradd) or V(dcgmproftester), in place of NVIDIA's. O(registry) does not apply to it.
+    type: str
   nodes:
     description: The nodes to test. The default is those with a profile or, if none has one, all that show a GPU.
     type: list
@@ -29,7 +36,7 @@ options:
     type: str
     default: gpu-sharing
   registry:
-    description: A mirror to take the stock Python image from.
+    description: A mirror to take the stock Python image and NVIDIA's workload image from.
     type: str
   image_pull_secrets:
     description: Secrets in O(namespace) for that mirror.
@@ -37,7 +44,7 @@ options:
     elements: str
     default: []
   timeout:
-    description: Seconds to wait for the probes, the pull of their image included.
+    description: Seconds to wait for the probes, the pull of their image included, and as long again for a workload.
     type: int
     default: 300
   json_file:
@@ -58,6 +65,10 @@ EXAMPLES = r"""
 - name: Prove that the GPUs are shared
   fractional.gpu.sharing_test:
     junit_file: /tmp/gpu-sharing.xml
+
+- name: Measure what a pod gets, alone and in company
+  fractional.gpu.sharing_test:
+    workload: dcgmproftester
 """
 
 RETURN = r"""
@@ -75,7 +86,7 @@ nodes:
     verdict: {description: The node's verdict., type: str, choices: [shared, exclusive, unproven, failed]}
     reason: {description: Why., type: str}
     evidence:
-      description: One entry for each GPU that a probe computed on.
+      description: One entry for each GPU that a probe computed on, then one for each that the workload ran on.
       type: list
       elements: dict
       contains:
@@ -84,12 +95,24 @@ nodes:
         probes: {description: The probes that held a context on it at once., type: list, elements: str}
         workloads: {description: The running pods that count as a lone probe's company., type: list, elements: str}
         used_by_others_mib: {description: Memory in use on it before the first probe's context., type: int}
+        workload: {description: The workload that the pods in C(probes) ran., type: str, returned: for a workload}
+        program: {description: The binary that they ran., type: str, returned: for a workload}
+        passes: {description: Each pod's right answers while all were at work., type: dict, returned: for vectoradd}
+        gflops_together:
+          description: Each pod's median rate while it had company on this GPU.
+          type: dict
+          returned: for dcgmproftester
+        gflops_alone:
+          description: One pod's median rate with no other pod of the test on this GPU. Null if it was not measured.
+          type: float
+          returned: for dcgmproftester
 table: {description: The verdicts as lines of text for people., type: list, elements: str, returned: with a verdict}
 """
 
+import functools
 from typing import Any
 
-from ..module_utils import _module, _proof, _reports
+from ..module_utils import _load, _module, _proof, _reports, _workloads
 from ..module_utils._cluster import CONNECTION_OPTIONS, Cluster
 from ..module_utils._findings import GpuError
 from ..module_utils._names import PYTHON_IMAGE, mirrored
@@ -97,7 +120,8 @@ from ..module_utils._names import PYTHON_IMAGE, mirrored
 _BAD = ["failed", "unproven"]
 ARGUMENTS = {
     **CONNECTION_OPTIONS,
-    "workload": {"type": "str", "choices": ["probe"], "default": "probe"},
+    "workload": {"type": "str", "choices": [_workloads.PROBE, *_workloads.WORKLOADS], "default": _workloads.PROBE},
+    "workload_image": {"type": "str"},
     "nodes": {"type": "list", "elements": "str"},
     "namespace": {"type": "str", "default": "gpu-sharing"},
     "registry": {"type": "str"},
@@ -114,9 +138,13 @@ def work(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
         return {"skipped": True, "msg": "Check mode starts no pods."}
     image = mirrored(PYTHON_IMAGE, params["registry"])
     setup = _proof.Setup(params["namespace"], image, params["image_pull_secrets"], params["timeout"])
+    sequel = None
+    if params["workload"] != _workloads.PROBE:
+        workload = _workloads.choose(params["workload"], params["registry"], params["workload_image"])
+        sequel = functools.partial(_load.measure, workload)
     try:
         result = _reports.summary(
-            _proof.prove(Cluster(params["kubeconfig"], params["context"]), setup, params["nodes"])
+            _proof.prove(Cluster(params["kubeconfig"], params["context"]), setup, params["nodes"], sequel)
         )
     except GpuError as error:
         # A pipeline must not find an earlier run's report in place of this failure.
@@ -127,10 +155,10 @@ def work(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
     result["table"] = _reports.as_table(result)
     if result["verdict"] in params["fail_on"]:
         raise GpuError(result["reason"], **result)
-    return {
-        **result,
-        "warnings": [f"Sharing is not proven: {result['reason']}"] if result["verdict"] == "unproven" else [],
-    }
+    warnings = [f"Sharing is not proven: {result['reason']}"] if result["verdict"] == "unproven" else []
+    if params["workload_image"] and not sequel:
+        warnings.append(f"{params['workload_image']} was not used: choose the workload vectoradd or dcgmproftester.")
+    return {**result, "warnings": warnings}
 
 
 if __name__ == "__main__":

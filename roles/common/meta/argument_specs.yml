@@ -77,6 +77,14 @@ argument_specs:
       gpu_sharing_verify_junit:
         description: Write the proof's verdicts to this file as JUnit XML.
         type: path
+      gpu_sharing_verify_workload:
+        description: What the proof runs after its probes, on the nodes that passed.
+        type: str
+        choices: [probe, vectoradd, dcgmproftester]
+        default: probe
+      gpu_sharing_verify_image:
+        description: The image of vectoradd or dcgmproftester, in place of NVIDIA's. The mirror does not apply to it.
+        type: str
       gpu_sharing_files:
         description: Saved Node objects, or folders of them, for plan to use instead of the cluster.
         type: list

@@ -6,6 +6,8 @@
     context: "{{ __verify_settings.context }}"
     namespace: "{{ __verify_settings.namespace }}"
     nodes: "{{ __verify_plan.steps.verify | default(omit) }}"
+    workload: "{{ __verify_settings.verify_workload }}"
+    workload_image: "{{ __verify_settings.verify_image }}"
     registry: "{{ __verify_settings.registry }}"
     image_pull_secrets: "{{ __verify_settings.image_pull_secrets }}"
     timeout: "{{ __verify_settings.timeout }}"
