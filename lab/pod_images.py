@@ -13,7 +13,9 @@ from lab.shell import run, write
 SOURCES = [paths.SOURCE / "pod_standins", paths.SOURCE / "toolkit_standin", paths.SOURCE / "simgpu"]
 _LIBRARY = "opt/standin"
 _LAUNCHER = """#!/usr/local/bin/python3 -IS
-import sys
+import os, sys
+if sys.orig_argv[0] != "{program}":  # a compiled program would have this name
+    os.execv("/usr/local/bin/python3", ["{program}", *sys.orig_argv[1:]])
 sys.path.append("/{library}")
 from lab.pod_standins.process import launch
 launch("{module}")
@@ -88,7 +90,7 @@ def _fill(root: Path, image: _Image, system: Path, wheelhouse: Path) -> None:
         if wheel.stem.endswith(("-any", os.uname().machine)):
             shutil.unpack_archive(wheel, library, "zip")
     for program, module in image.programs.items():
-        write(root / "usr/bin" / program, _LAUNCHER.format(library=_LIBRARY, module=module))
+        write(root / "usr/bin" / program, _LAUNCHER.format(library=_LIBRARY, module=module, program=program))
     # Compiled by the image's own Python, or every container would do it as it starts.
     python = ["env", f"PYTHONHOME={system}/usr", *debian.program(system, "usr/bin/python3.13"), "-B"]
     run(*python, "-m", "compileall", "-q", "-s", root, "-p", "/", "--invalidation-mode=unchecked-hash", library)

@@ -44,10 +44,9 @@ def relink(link: Path, target: Path) -> bool:
 
 def _hang_up(program: str) -> None:
     for command_line in Path("/proc").glob("[0-9]*/cmdline"):
-        with suppress(OSError, IndexError):
-            # By bare name, as the charts start them; so the path that the MPS sidecar is given finds nothing.
-            last_argument = command_line.read_text(errors="replace").split("\0")[-2]
-            if Path(last_argument).name == program:
+        with suppress(OSError):
+            # The charts start the programs by bare name, so the path that the MPS sidecar is given finds nothing.
+            if command_line.read_text(errors="replace").partition("\0")[0] == program:
                 os.kill(int(command_line.parent.name), signal.SIGHUP)
                 return
     raise Fatal("error finding pid: no process found")

@@ -31,7 +31,8 @@ def is_committed(installed: Installed) -> bool:
 
 
 def default_key(operator: Operator) -> str:
-    return str(operator.before(CONFIG).get("name") and operator.before(CONFIG).get("default") or DEFAULT_KEY)
+    config = operator.before(CONFIG)
+    return str(config["default"]) if config.get("name") and config.get("default") else DEFAULT_KEY
 
 
 def carried_keys(operator: Operator, installed: Installed) -> dict[str, str]:

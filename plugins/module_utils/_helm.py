@@ -34,14 +34,15 @@ def environment(kubeconfig: str | None) -> dict[str, str]:
     return {**dict.fromkeys(_OTHER_CLUSTERS.split(), ""), **own}
 
 
-def require(path: str) -> str:
+def require(path: str) -> tuple[str, int]:
+    """Helm's path and major version."""
     helm = shutil.which("helm", path=path)
     if not helm:
         raise GpuError("helm is not on this machine's PATH. Install Helm 3 or 4. Nothing was changed.")
     version = _run([helm, "version", "--template={{.Version}}"]).stdout
     if not re.match(r"v[34]\.", version):
         raise GpuError(f"{helm} gives its version as {version[:40]!r}. Install Helm 3 or 4. Nothing was changed.")
-    return helm
+    return helm, int(version[1])
 
 
 def charts(helm: str, releases: Iterable[str], own: str, scratch: str, registry: str | None) -> dict[str, str]:

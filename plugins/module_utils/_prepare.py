@@ -77,13 +77,14 @@ def prepare(verb: str, request: Request, hosts: Sequence[Host], charts: str, scr
         findings = [f for f in findings if f.code not in ("operator-managed", "commit-first")]
         findings = [replace(f, severity=WARNING) if f.code in _CONSENTS else f for f in findings]
         result = _checked(plan, findings)
-        files = _export.write(settings["export"], plan, installed, steps, _helm.require(environment["PATH"]), charts)
+        files = _export.write(settings["export"], plan, installed, steps, _helm.require(environment["PATH"])[0], charts)
         return {**result, "table": [*result["table"], "", *(f"Wrote {path}" for path in files)]}
     if verb == "plan":
         return _checked(plan, findings)
 
+    helm_version = None
     if not any(finding.severity == ERROR for finding in findings):
-        helm = _helm.require(environment["PATH"])
+        helm, helm_version = _helm.require(environment["PATH"])
         paths = _helm.charts(helm, [*steps.releases, *steps.releases_last], charts, scratch, settings["registry"])
         findings += _helm.unrenderable(helm, paths, steps.releases, installed.version)
         findings += _preflight.blocked_evictions(cluster, steps)
@@ -97,6 +98,7 @@ def prepare(verb: str, request: Request, hosts: Sequence[Host], charts: str, scr
         "operator_namespace": settings["namespace"] if OPERATOR in steps.wanted else installed.home.operator,
         "context": cluster.context,
         "helm_environment": environment,
+        "helm_version": helm_version,
         "unfinished": _unfinished(steps),
     }
 

@@ -241,7 +241,7 @@ def _change_operator(steps: Steps, plan: Plan, seen: Observation, installed: Ins
 
 
 def _restore_operator(steps: Steps, seen: Observation, installed: Installed) -> None:
-    """Nodes go back one by one while our config is still there; those that the restored policy would hurt wait for it."""
+    """Nodes go back one by one while our config is there; those that the restored policy would hurt wait for it."""
     operator = installed.adoptable
     if not operator or not operator.is_adopted:
         return

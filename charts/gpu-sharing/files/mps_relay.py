@@ -19,7 +19,7 @@ SOUGHT = f"/usr/bin/{DAEMON}"
 def relay(processes: Path = Path("/proc")) -> None:
     for command_line in processes.glob("[0-9]*/cmdline"):
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            if command_line.read_bytes() == f"{DAEMON}\0".encode():
+            if command_line.read_bytes().startswith(f"{DAEMON}\0".encode()):
                 os.kill(int(command_line.parent.name), signal.SIGHUP)
                 print(f"signalled process {command_line.parent.name}", flush=True)
 

@@ -18,6 +18,7 @@ operator:
   imagePullSecrets: []
   priorityClassName: system-node-critical
   runtimeClass: nvidia
+  annotations: {}
   nodeSelector: {kubernetes.io/os: linux}
   tolerations: [{key: node-role.kubernetes.io/control-plane, operator: Equal, value: "", effect: NoSchedule}]
 validator: {repository: nvcr.io/nvidia, image: gpu-operator}

@@ -12,6 +12,7 @@ spec:
   template:
     metadata:
       labels: { {{ $labels }}, app: gpu-operator }
+      annotations: {{ toJson .annotations }}
     spec:
       serviceAccountName: gpu-operator
       priorityClassName: {{ quote .priorityClassName }}
