@@ -45,7 +45,7 @@ def for_install(plan: Plan, seen: Observation, installed: Installed, request: Re
 
 
 def for_uninstall(seen: Observation, installed: Installed, request: Request, steps: Steps) -> list[Finding]:
-    findings = [*consent(request, steps), *_operator_guards.for_uninstall(seen, installed, steps)]
+    findings = [*consent(request, steps), *_operator_guards.for_uninstall(seen, installed, request, steps)]
     if steps.held and steps.goals and installed.default_profile:
         message = f"profile {installed.default_profile} takes every GPU node, so a restored one would be shared again."
         fix = "Uninstall without --limit, or give the profile a match and run install."

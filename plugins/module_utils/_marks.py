@@ -94,7 +94,7 @@ def patch_for(item: Object, mark: Mark) -> Object:
 
 def marked(item: Object, mark: Mark) -> Object:
     """The object as it will be after the mark."""
-    return dict(_patched(item, patch_for(item, mark)))
+    return dict(merged(item, patch_for(item, mark)))
 
 
 def new_namespace(name: str) -> Object:
@@ -157,8 +157,9 @@ def _taint_text(taint: Mapping[str, str]) -> str:
     return f"{taint['key']}={taint.get('value', '')}:{taint['effect']}"
 
 
-def _patched(item: Any, patch: Any) -> Any:
+def merged(item: Any, patch: Any) -> Any:
+    """The item after a merge patch."""
     if not isinstance(patch, dict):
         return patch
-    merged = {**(item or {}), **{key: _patched(dig(item, key), value) for key, value in patch.items()}}
-    return {key: value for key, value in merged.items() if value is not None}
+    whole = {**(item or {}), **{key: merged(dig(item, key), value) for key, value in patch.items()}}
+    return {key: value for key, value in whole.items() if value is not None}

@@ -43,6 +43,7 @@ def for_install(
     if not installed.operator and steps.discover:
         yield from _before_installing(seen, installed)
     yield from _pools_without_driver(seen, steps)
+    yield from _reboots(installed, request, steps)
     if installed.operator:
         for name in steps.verify:
             yield from _node(seen.nodes[name], steps.goals[name]["profile"] or {}, installed, request)
@@ -52,7 +53,8 @@ def for_install(
         yield from _other_nodes(installed.adoptable, plan, seen, request, steps)
 
 
-def for_uninstall(seen: Observation, installed: Installed, steps: Steps) -> Iterator[Finding]:
+def for_uninstall(seen: Observation, installed: Installed, request: Request, steps: Steps) -> Iterator[Finding]:
+    yield from _reboots(installed, request, steps)
     operator = installed.adoptable
     if not operator or steps.held or not installed.is_ours:
         return
@@ -79,6 +81,14 @@ def _needs_takeover(request: Request, where: str, message: str) -> Iterator[Find
     if "takeover" not in request.settings["allow"]:
         fix = "Add takeover to gpu_sharing_allow; uninstall brings it back."
         yield Finding(ERROR, "needs-takeover", where, message, fix)
+
+
+def _reboots(installed: Installed, request: Request, steps: Steps) -> Iterator[Finding]:
+    variables = dig(installed.operator and installed.operator.policy, "spec", "migManager", "env") or []
+    if {"name": "WITH_REBOOT", "value": "true"} in variables and "reboot" not in request.settings["allow"]:
+        for name in (name for name, goal in steps.all_goals.items() if goal["layout"]):
+            message = "its MIG layout changes, for which the MIG manager may reboot it (WITH_REBOOT)."
+            yield Finding(ERROR, "needs-reboot", f"node {name}", message, "Add reboot to gpu_sharing_allow.")
 
 
 def _without_operator(plan: Plan, seen: Observation, steps: Steps) -> Iterator[Finding]:

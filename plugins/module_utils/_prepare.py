@@ -18,7 +18,7 @@ from ._request import Request
 from ._stack import OPERATOR
 from ._steps import Steps
 
-_CONSENTS = ("needs-evict", "needs-takeover")
+_CONSENTS = ("needs-evict", "needs-reboot", "needs-takeover")
 
 
 def plan_only(
@@ -27,7 +27,7 @@ def plan_only(
     files: Sequence[str],
     kubeconfig: str | None,
     context: str | None,
-    mig_naming: str | None,
+    mig_naming: str | None = None,
 ) -> dict[str, Any]:
     """The plan without the steps to it, which needs no more than the right to list nodes and pods."""
     profiles, findings = _profiles.parse(raw_profiles)

@@ -90,6 +90,8 @@ def probe_pod(setup: Setup, run: str, name: str, trial: Trial, seconds: int | No
             "requests": {"cpu": "10m", "memory": "64Mi"},
             "limits": {"memory": "1Gi", trial.resource: str(trial.amount)},
         },
+        # Where Google's plugin puts the driver. NVIDIA's own images set the same.
+        "env": [{"name": "LD_LIBRARY_PATH", "value": "/usr/local/nvidia/lib64"}],
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "securityContext": {
             "allowPrivilegeEscalation": False,

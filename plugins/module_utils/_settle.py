@@ -1,4 +1,4 @@
-"""Takes each node to its goal. Nodes that lose pods go one at a time; all others go together."""
+"""Takes each node to its goal. Nodes that lose pods or change their MIG layout go one at a time; all others go together."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ class Settling:
     _snapshot: Snapshot = field(init=False)
 
     def run(self, goals: Mapping[str, Goal]) -> None:
-        queue = [name for name, goal in goals.items() if goal["evict"]]
+        queue = [name for name, goal in goals.items() if goal["evict"] or goal["layout"]]
         courses = {name: self._course(name, goal) for name, goal in goals.items() if name not in queue}
         problems, current = [], None
         try:
@@ -55,7 +55,7 @@ class Settling:
                         del courses[name]
                         problems.append(f"node {name}: {str(stuck).rstrip('.')}.")
                 if problems and queue:
-                    problems.append(f"Not begun, so that no further pod is evicted: {listing(queue)}.")
+                    problems.append(f"Not begun, so that no further node is disturbed: {listing(queue)}.")
                     queue = []
                 if not courses and not queue:
                     break

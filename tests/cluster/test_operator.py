@@ -4,6 +4,7 @@ They run on the lab's stand-ins, and on NVIDIA's own chart and programs where LA
 """
 
 import json
+import os
 import re
 
 import pytest
@@ -66,6 +67,9 @@ class TestAdopted:
         lab.kubectl("label", "namespace", "platform", "pod-security.kubernetes.io/enforce=privileged")
         text = json.dumps({**values, "devicePlugin": {"config": config}})
         run("helm", "install", "theirs", *CHART, "--values=-", stdin=text, check=True)
+        if "UPSTREAM_DATA" in os.environ:
+            real_crd = f"{os.environ['UPSTREAM_DATA']}/gpu-operator-26.7.0.clusterpolicy-crd.yaml"
+            lab.kubectl("apply", "--server-side", "--force-conflicts", "-f", real_crd)
         eventually(lambda: (lab.offered("tower"), lab.offered("rack")) == ({GPU: 3}, {GPU: 3}))
         eventually(lambda: state(lab)[2]["rack"][0].get("nvidia.com/mig.config.state") == "success")
         yield state(lab)

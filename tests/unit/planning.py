@@ -7,6 +7,7 @@ from dataclasses import replace
 from plugins.module_utils import _guards, _marks, _steps
 from plugins.module_utils._installed import Installed, Release
 from plugins.module_utils._observe import observe
+from plugins.module_utils._operator import Operator
 from plugins.module_utils._plan import make_plan
 from plugins.module_utils._request import Request
 from plugins.plugin_utils import _settings
@@ -26,6 +27,14 @@ def profile_labels(name, strategy):
 def daemon_set(program):
     template = {"spec": {"containers": [{"name": "main", "command": [program]}]}}
     return {"metadata": {"name": "theirs", "namespace": "other"}, "spec": {"template": template}}
+
+
+def operator(config=None, keys=None, annotations=None, labels=None, **spec):
+    """A cluster with somebody else's GPU Operator."""
+    spec = {"driver": {"enabled": True}, "mig": {"strategy": "single"}, "devicePlugin": {"enabled": True}, **spec}
+    spec["devicePlugin"].update({"config": config} if config else {})
+    policy = {"metadata": {"name": "theirs", "annotations": annotations or {}, "labels": labels or {}}, "spec": spec}
+    return replace(OURS, operator=Operator(policy, "platform", keys and {"data": keys}))
 
 
 def deployed(steps, **changes):
@@ -55,6 +64,6 @@ def shared(name, tag="1-new", holders=None):
 
 def install(nodes, hosts, profiles=(DEFAULT,), pods=(), installed=OURS, **settings):
     seen, asked = observe(nodes, pods, hosts), request(**settings)
-    plan = make_plan(parsed(list(profiles)), seen)
+    plan = make_plan(parsed(list(profiles)), seen, asked.mig_naming(installed))
     steps = _steps.for_install(plan, seen, installed, asked)
     return steps, _guards.for_install(plan, seen, installed, asked, steps)

@@ -3,6 +3,7 @@ import json
 import pytest
 import yaml
 
+from plugins.module_utils import _mig
 from plugins.module_utils._profiles import for_chart
 from tests.support import DEFAULT, ROOT, parsed, run
 
@@ -84,6 +85,7 @@ def test_each_profile_becomes_a_key_of_nvidias_config():
     ("values", "words"),
     [
         ({"defaultProfile": "x", "profiles": [DEFAULT]}, "none of the profiles (default)"),
+        ({"profiles": [{"name": "a", "strategy": "mig"}]}, "needs a layout"),
         ({"profiles": [{"name": "a", "strategy": "mps"}]}, "needs replicas"),
         ({"profiles": [{"name": "a", "strategy": "mps", "replicas": 49}]}, "at most 48"),
         ({"profiles": [{"name": "a", "strategy": "exclusive", "replicas": 2}]}, "no meaning"),
@@ -93,6 +95,23 @@ def test_a_config_that_nvidias_plugin_would_choke_on_is_refused(values, words):
     done = helm("gpu-sharing", values)
     assert done.returncode
     assert words in done.stdout
+
+
+def test_earlier_keys_stay_word_for_word_unless_a_profile_takes_their_place():
+    config = {"namespace": "theirs", "defaultKey": "a", "otherKeys": {"a": "# mine\n  odd: 1", "default": "old"}}
+    made = render("gpu-sharing", profiles=[DEFAULT], pluginConfig=config)["ConfigMap"]
+    assert (made["metadata"]["namespace"], made["data"]) == (
+        "theirs",
+        {"a": "# mine\n  odd: 1", "default": "version: v1\n"},
+    )
+
+
+def test_time_slicing_on_a_balanced_layout_names_the_instances_of_every_known_card():
+    profile = {"name": "a", "strategy": "mig", "layout": "all-balanced", "replicas": 2}
+    config = yaml.safe_load(render("gpu-sharing", profiles=[profile])["ConfigMap"]["data"]["a"])
+    named = {entry["name"] for entry in config["sharing"]["timeSlicing"]["resources"]}
+    cards = [pattern.replace("*", "x") for pattern in _mig.BY_PRODUCT]
+    assert named > {f"nvidia.com/mig-{size}" for card in cards for size in _mig.instances("all-balanced", card)}
 
 
 def test_both_charts_take_the_same_profiles():

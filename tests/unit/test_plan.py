@@ -1,7 +1,8 @@
 import pytest
 
 from plugins.module_utils._observe import observe
-from tests.support import DEFAULT, MEM, codes, discovered, gpu, host, node, plan, reported
+from plugins.module_utils._plan import make_plan
+from tests.support import DEFAULT, MEM, codes, discovered, gpu, host, node, parsed, plan, reported
 
 A100 = {"name": "a100", "match": {"product": "*A100*"}, "strategy": "mig", "layout": "all-1g.10gb"}
 PCI = {"feature.node.kubernetes.io/pci-0302_10de.present": "true"}
@@ -173,3 +174,16 @@ def test_a_clone_in_another_cluster_is_not_taken_for_the_host():
 
 def test_one_slice_for_each_card_is_pointed_out():
     assert codes(on_one_node({"strategy": "gpushare", "unit": "8Gi"}, "rtx3060").findings) == ["sharing-off"]
+
+
+@pytest.mark.parametrize(
+    ("profile", "naming", "words"),
+    [
+        ({"strategy": "mps", "replicas": 2}, "mixed", "refuses MPS"),
+        ({**A100, "layout": "all-balanced"}, "single", "sizes"),
+    ],
+)
+def test_a_profile_that_the_clusters_mig_naming_rules_out_is_an_error(profile, naming, words):
+    seen = observe([node("a")], [], [host("a", "a100-40")])
+    (finding,) = make_plan(parsed([{"name": "p", **profile}]), seen, naming).findings
+    assert (finding.code, words in finding.message) == ("profile-impossible", True)

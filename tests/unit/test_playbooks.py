@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from tests.support import DEFAULT, ROOT, discovered, module_result, node, run
+from tests.support import DEFAULT, discovered, module_result, node, run
 
 # A host that Ansible cannot connect to, so a run that got past its checks does not touch this machine.
 NO_WAY_IN = {"ansible_connection": "none-such"}
@@ -71,12 +71,3 @@ def test_sharing_plan_returns_its_findings_when_it_fails(tmp_path):
     result = module_result("sharing_plan", {"profiles": profiles, "files": [str(tmp_path / "nodes.json")]})
     assert (result["failed"], result["findings"][0]["code"]) == (True, "profile-impossible")
     assert result["nodes"]["a"]["profile"] == "p"
-
-
-@pytest.mark.parametrize("example", sorted(path.name for path in (ROOT / "inventory-examples").glob("*.yml")))
-def test_each_example_inventory_plans(tmp_path, example):
-    (tmp_path / "nodes.json").write_text(json.dumps(node("a", discovered("Tesla-T4"))))
-    inventory = ROOT / "inventory-examples" / example
-    done = run("ansible-playbook", "fractional.gpu.plan", "-i", inventory, "-e", f"gpu_sharing_files={tmp_path}")
-    assert done.returncode == 0, done.stdout
-    assert "1 x Tesla-T4" in done.stdout

@@ -1,21 +1,18 @@
 """What a change of profile does to a node under NVIDIA's plugin."""
 
 import json
-import os
 from dataclasses import replace
-from pathlib import Path
 
-import jsonschema
 import pytest
-import yaml
 
 from plugins.module_utils import _marks, _selectors, _steps
 from plugins.module_utils._observe import observe
-from plugins.module_utils._stack import daemon_sets_for
+from plugins.module_utils._stack import Home
 from tests.support import DEFAULT, codes, discovered, gpu, host, node, pod
 from tests.unit.planning import FRESH, OURS, daemon_set, deployed, install, profile_labels, request, shared
 
 GPU = "nvidia.com/gpu"
+daemon_sets_for = Home("gpu-sharing").daemon_sets_for
 EXCLUSIVE = {"name": "p", "strategy": "exclusive"}
 SLICED = {"name": "p", "strategy": "time-slicing", "replicas": 4}
 MPS = {"name": "p", "strategy": "mps", "replicas": 4}
@@ -62,8 +59,8 @@ def test_only_changes_that_break_pods_evict_them(before, after, evicts, restarts
         [under(before)], [host("n", "t4")], [after], [WORKLOAD, daemon(daemon_sets_for(before).plugin)]
     )
     goal = steps.goals["n"]
-    assert (goal["stop"], codes(findings)) == (evicts, ["needs-evict"] * evicts)
-    assert (goal["stop"] or bool(goal["replace"])) == restarts_plugin
+    assert (bool(goal["stop"]), codes(findings)) == (evicts, ["needs-evict"] * evicts)
+    assert bool(goal["stop"] or goal["replace"]) == restarts_plugin
     # Its new labels would start the new plugin beside the old pods.
     assert not (evicts and steps.marks_first)
 
@@ -134,8 +131,8 @@ def test_an_nfd_that_is_there_is_reused():
     assert list(steps.releases) == ["gpu-sharing", "gpu-feature-discovery", "gpushare"]
 
 
-@pytest.mark.parametrize("there", [{"has_operator": True}, {"daemon_sets": [daemon_set("gpu-feature-discovery")]}])
-def test_beside_another_discovery_only_gpushare_installs_and_nvidias_label_is_left_alone(there):
+def test_beside_another_discovery_only_gpushare_installs_and_nvidias_label_is_left_alone():
+    there = {"daemon_sets": [daemon_set("gpu-feature-discovery")]}
     arguments = {"nodes": [node("n")], "hosts": [host("n", "t4")], "installed": replace(FRESH, **there)}
     assert codes(install(profiles=[SLICED], **arguments)[1]) == ["not-available"]
     steps, findings = install(**arguments)
@@ -171,38 +168,3 @@ def test_a_selector_that_the_suffix_would_break_stops_the_run(spec, profile, rep
     findings = list(_selectors.broken([("deployment", workload)], _selectors.vanishing(observe(nodes, [], []), goals)))
     assert codes(findings) == ["selector-would-break"] * breaks
     assert all("fractional.gpu/product" in finding.fix and "rename: true" in finding.fix for finding in findings)
-
-
-def unknown_keys(values, defaults, path=""):
-    """Below a default that is empty, any key is allowed."""
-    if not (isinstance(values, dict) and isinstance(defaults, dict) and defaults):
-        return []
-    deeper = [
-        key
-        for name in values.keys() & defaults.keys()
-        for key in unknown_keys(values[name], defaults[name], f"{name}.")
-    ]
-    return [path + name for name in values.keys() - defaults.keys()] + deeper
-
-
-@pytest.mark.skipif("UPSTREAM_DATA" not in os.environ, reason="UPSTREAM_DATA names no folder with upstream's values")
-def test_every_value_that_we_pass_is_one_that_upstream_knows():
-    folder = Path(os.environ["UPSTREAM_DATA"])
-    releases = install(
-        [node("n")],
-        [],
-        [{**MPS, "match": {"product": "*"}}, {**SLICED, "name": "q"}],
-        registry="mirror",
-        image_pull_secrets=["s"],
-    )[0].releases
-    defaults = yaml.safe_load((folder / "nvidia-device-plugin-0.20.0.values.yaml").read_text())
-    for name in ("gpu-feature-discovery", "nvidia-device-plugin", daemon_sets_for(MPS).plugin):
-        # The condition of the chart's dependency, which its values do not list.
-        assert unknown_keys(releases[name], defaults) == ["nfd.enabled"]
-    schema = json.loads((folder / "node-feature-discovery-0.19.0.values.schema.json").read_text())
-    jsonschema.validate(releases["node-feature-discovery"], schema)
-
-    def keys_of(entry):
-        return {name: keys_of(inner) for name, inner in entry.get("properties", {}).items()}
-
-    assert unknown_keys(releases["node-feature-discovery"], keys_of(schema)) == []

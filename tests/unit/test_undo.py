@@ -31,6 +31,14 @@ def test_any_series_of_changes_is_idempotent_and_undone_exactly(first, changes):
     assert _marks.marked(item, mark({}, forget=True)) == original
 
 
+@pytest.mark.parametrize("spec", [{}, {"unschedulable": True}])
+def test_only_our_own_cordon_is_lifted(spec):
+    original = {**node("n"), "spec": spec}
+    cordoned = _marks.marked(original, {**mark({}), "cordon": True})
+    assert cordoned["spec"] == {"unschedulable": True}
+    assert _marks.marked(_marks.marked(cordoned, {**mark({}), "cordon": True}), mark({}, forget=True)) == original
+
+
 def test_a_version_1_record_on_a_node_opens():
     item = with_record('{"labels":{"a":null,"b":"theirs"},"version":1}', {"a": "ours", "b": "ours", "c": "other"})
     assert _marks.marked(item, mark({}, forget=True)) == node("n", {"b": "theirs", "c": "other"})

@@ -1,5 +1,5 @@
 ---
-# Several kinds of card. Nodes that no profile matches are left alone.
+# kubeadm with several kinds of card, behind a mirror. Nodes that no profile matches are left alone.
 all:
   vars:
     gpu_sharing_context: production
