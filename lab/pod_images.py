@@ -15,7 +15,8 @@ _LIBRARY = "opt/standin"
 _LAUNCHER = """#!/usr/local/bin/python3 -IS
 import os, sys
 if sys.orig_argv[0] != "{program}":  # a compiled program would have this name
-    os.execv("/usr/local/bin/python3", ["{program}", *sys.orig_argv[1:]])
+    os.environ["PYTHONHOME"] = sys.base_prefix
+    os.execv(sys.executable, ["{program}", "-PS", *sys.argv])
 sys.path.append("/{library}")
 from lab.pod_standins.process import launch
 launch("{module}")

@@ -1,4 +1,4 @@
-"""Takes each node to its goal. Nodes that lose pods or change their MIG layout go one at a time; all others go together."""
+"""Takes each node to its goal. Those that lose pods or get a new MIG layout go one at a time; the rest together."""
 
 from __future__ import annotations
 

@@ -57,32 +57,33 @@ def state(lab):
     return policy["spec"], policy["metadata"]["annotations"], nodes, configs
 
 
+@pytest.fixture(scope="class")
+def before(lab, play):
+    config = {"create": True, "name": "by-hand", "default": "three", "data": BY_HAND}
+    values = {**WITHOUT, "driver": {"enabled": False}, "toolkit": {"enabled": False}}
+    runtime_class = lab.get("runtimeclass", "nvidia")
+    lab.kubectl("create", "namespace", "platform")
+    lab.kubectl("label", "namespace", "platform", "pod-security.kubernetes.io/enforce=privileged")
+    text = json.dumps({**values, "devicePlugin": {"config": config}})
+    run("helm", "install", "theirs", *CHART, "--values=-", stdin=text, check=True)
+    if "UPSTREAM_DATA" in os.environ:
+        real_crd = f"{os.environ['UPSTREAM_DATA']}/gpu-operator-26.7.0.clusterpolicy-crd.yaml"
+        lab.kubectl("apply", "--server-side", "--force-conflicts", "-f", real_crd)
+    eventually(lambda: (lab.offered("tower"), lab.offered("rack")) == ({GPU: 3}, {GPU: 3}))
+    eventually(lambda: state(lab)[2]["rack"][0].get("nvidia.com/mig.config.state") == "success")
+    yield state(lab)
+
+    lab.kubectl("delete", "pods", "--all")
+    run("helm", "uninstall", "theirs", "--namespace=platform", check=True)
+    lab.kubectl("delete", "namespace", "platform", "gpu-sharing", "--ignore-not-found")
+    lab.kubectl("delete", *(name for name in lab.traces() if name.startswith("customresourcedefinition")))
+    lab.kubectl("label", "nodes", "--all", *{f"{key}-" for key in lab.traces() if key.startswith("nvidia.com/")})
+    lab.kubectl("annotate", "nodes", "--all", "nvidia.com/gpu-driver-upgrade-enabled-")
+    runtime_class["metadata"] = {"name": "nvidia"}
+    lab.kubectl("apply", "-f", "-", stdin=json.dumps(runtime_class))
+
+
 class TestAdopted:
-    @pytest.fixture(scope="class")
-    def before(self, lab, play):
-        config = {"create": True, "name": "by-hand", "default": "three", "data": BY_HAND}
-        values = {**WITHOUT, "driver": {"enabled": False}, "toolkit": {"enabled": False}}
-        runtime_class = lab.get("runtimeclass", "nvidia")
-        lab.kubectl("create", "namespace", "platform")
-        lab.kubectl("label", "namespace", "platform", "pod-security.kubernetes.io/enforce=privileged")
-        text = json.dumps({**values, "devicePlugin": {"config": config}})
-        run("helm", "install", "theirs", *CHART, "--values=-", stdin=text, check=True)
-        if "UPSTREAM_DATA" in os.environ:
-            real_crd = f"{os.environ['UPSTREAM_DATA']}/gpu-operator-26.7.0.clusterpolicy-crd.yaml"
-            lab.kubectl("apply", "--server-side", "--force-conflicts", "-f", real_crd)
-        eventually(lambda: (lab.offered("tower"), lab.offered("rack")) == ({GPU: 3}, {GPU: 3}))
-        eventually(lambda: state(lab)[2]["rack"][0].get("nvidia.com/mig.config.state") == "success")
-        yield state(lab)
-
-        lab.kubectl("delete", "pods", "--all")
-        run("helm", "uninstall", "theirs", "--namespace=platform", check=True)
-        lab.kubectl("delete", "namespace", "platform", "gpu-sharing", "--ignore-not-found")
-        lab.kubectl("delete", *(name for name in lab.traces() if name.startswith("customresourcedefinition")))
-        lab.kubectl("label", "nodes", "--all", *{f"{key}-" for key in lab.traces() if key.startswith("nvidia.com/")})
-        lab.kubectl("annotate", "nodes", "--all", "nvidia.com/gpu-driver-upgrade-enabled-")
-        runtime_class["metadata"] = {"name": "nvidia"}
-        lab.kubectl("apply", "-f", "-", stdin=json.dumps(runtime_class))
-
     def test_a_trial_of_mig_on_one_node_leaves_the_other_as_it_was(self, lab, play, before):
         lab.start("on-tower", "tower", 1, GPU)
         lab.output("on-tower")
