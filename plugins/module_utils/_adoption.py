@@ -61,6 +61,13 @@ def has_mig(view: NodeView) -> bool:
     return in_layout or any(card.mig_enabled for card in view.cards or ())
 
 
+def has_own_mig(view: NodeView) -> bool:
+    """Whether it has MIG instances without us."""
+    if LAYOUT_LABEL not in _marks.our_labels(view.node):
+        return has_mig(view)
+    return _marks.labels_before(view.node).get(LAYOUT_LABEL, _mig.DISABLED) != _mig.DISABLED
+
+
 def is_disturbed(view: NodeView, installed: Installed, renaming: bool) -> bool:
     """A change to the policy restarts the plugin and the MPS daemon of every node; only the latter breaks pods."""
     served = _goals.seller(view, installed.home) == "nvidia"

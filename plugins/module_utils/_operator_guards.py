@@ -213,6 +213,6 @@ def _other_nodes(
         if _goals.is_under_mps(view) and plan.mig_naming == _mig.MIXED:
             message = "it runs MPS, which NVIDIA's plugin refuses once MIG naming is mixed."
             yield Finding(ERROR, "profile-impossible", where, message, "Set gpu_sharing_mig_strategy: single.")
-        elif renaming and _adoption.has_mig(view):
+        elif renaming and _adoption.has_own_mig(view):
             message = f"its MIG instances would get other names, as {plan.mig_naming} naming is cluster-wide."
             yield from _needs_takeover(request, where, message)

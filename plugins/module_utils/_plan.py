@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -27,6 +27,8 @@ class NodePlan:
     now: dict[str, int]
     profile: Profile | None = None
     resources: Resources | None = None
+    # Stands in the table where the resources are not ours to tell.
+    instead: str = "unchanged"
 
     def as_result(self) -> dict[str, Any]:
         return {
@@ -46,10 +48,11 @@ class Plan:
     findings: list[Finding] = field(default_factory=list)
     mig_naming: str = _mig.SINGLE
 
-    def holding(self, names: Collection[str]) -> Plan:
-        """The plan as it turns out when these nodes are left as they are."""
-        nodes = {name: replace(node, resources=None) if name in names else node for name, node in self.nodes.items()}
-        return replace(self, nodes=nodes)
+    def without_resources(self, names: Set[str], instead: str) -> Plan:
+        changed = {
+            name: replace(self.nodes[name], resources=None, instead=instead) for name in names & self.nodes.keys()
+        }
+        return replace(self, nodes={**self.nodes, **changed})
 
     def nodes_as_result(self) -> dict[str, dict[str, Any]]:
         return {name: node.as_result() for name, node in self.nodes.items()}
@@ -85,7 +88,9 @@ def _plan_node(
     for profile, names in zip(profiles, named):
         matches = _matches(profile, names, view)
         if view.pool and view.pool.plugin and matches is not False:
-            return NodePlan(view, PROVIDER, now, profile), [_left_to_provider(view.pool, view, profile)]
+            return NodePlan(view, PROVIDER, now, profile, instead="left to the provider"), [
+                _left_to_provider(view.pool, view, profile)
+            ]
         if matches is None:
             message = f"its cards are not known, so it cannot be held against profile {profile['name']}'s product."
             fix = "It is left as it is. Add its host to gpu_nodes with a working driver, or match it by name or label."
@@ -173,5 +178,10 @@ def _row(name: str, node: NodePlan) -> list[str]:
         profile = f"{node.profile['name']} ({node.profile['strategy']})"
     else:
         profile = "unknown" if node.state == UNKNOWN else "none"
-    after = "unchanged" if node.resources is None else amounts(node.resources)
-    return [name, cards, profile, amounts(node.now), "left to the provider" if node.state == PROVIDER else after]
+    return [
+        name,
+        cards,
+        profile,
+        amounts(node.now),
+        node.instead if node.resources is None else amounts(node.resources),
+    ]

@@ -70,7 +70,8 @@ def prepare(verb: str, request: Request, hosts: Sequence[Host], charts: str, scr
         relabels = request.runs_discovery(installed) or _adoption.steers_operator(profiles, installed, request)
         vanishing = _selectors.vanishing(seen, steps.goals, plan.mig_naming) if relabels else {}
         findings += _selectors.broken(_selectors.read_workloads(cluster), vanishing) if vanishing else []
-    plan = plan.holding(steps.held)
+    returning = {name for name, goal in steps.all_goals.items() if goal["mark"] and not goal["profile"]}
+    plan = plan.without_resources(steps.held.keys(), "unchanged").without_resources(returning, "the Operator's own")
     environment, paths = _helm.environment(settings["kubeconfig"]), {}
     if verb == "plan" and settings["export"]:
         # Committing the files is the way out of these.

@@ -252,8 +252,7 @@ def _restore_operator(steps: Steps, seen: Observation, installed: Installed) -> 
             _release(steps, view, installed, is_ours=True, operator_stays=True)
         if name in steps.goals:
             reads_ours = installed.default_profile or _adoption.own_key(view, operator) in installed.profiles
-            had_mig = _marks.labels_before(view.node).get(LAYOUT_LABEL, _mig.DISABLED) != _mig.DISABLED
-            waits = bool(reads_ours or _adoption.returns_to_mps(view, operator) or (renaming and had_mig))
+            waits = reads_ours or _adoption.returns_to_mps(view, operator) or (renaming and _adoption.has_own_mig(view))
             steps.goals_first[name] = {**steps.goals[name], "wait": True} if waits else steps.goals.pop(name)
 
 

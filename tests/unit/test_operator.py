@@ -184,6 +184,14 @@ def test_a_change_of_naming_frees_the_mig_nodes_before_the_policy_changes():
     assert steps.goals["n"]["resources"] == {"nvidia.com/mig-1g.5gb": 7}
 
 
+@pytest.mark.parametrize(
+    ("made", "found"), [(in_layout(), []), (served("n", {**A100, LAYOUT: "all-2g.10gb"}), ["needs-takeover"])]
+)
+def test_new_names_need_takeover_only_for_instances_that_somebody_else_made(made, found):
+    profiles = [{**TRIAL, "match": {"nodes": ["other"]}}]
+    assert codes(adopt([made, served("other")], profiles, mig_strategy="mixed")[1]) == found
+
+
 def test_uninstall_restores_each_node_before_the_policy_unless_it_goes_back_to_mps():
     theirs = operator(**BY_HAND)
     adopted = after(theirs, adopt([served()], [TRIAL], theirs, allow=["takeover"])[0])
