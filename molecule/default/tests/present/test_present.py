@@ -4,11 +4,18 @@ from tests.cluster.lab import Lab
 from tests.support import MEM
 
 SLICES = {"tower": "11", "rack": "46", "pi": None}
+PRODUCTS = {"tower": "NVIDIA-GeForce-RTX-3060", "rack": "NVIDIA-GeForce-RTX-3090", "pi": None}
 
 
 def test_each_card_is_sized_on_its_own(host):
     name = host.check_output("hostname")
     assert Lab().get("node", name)["status"]["allocatable"].get(MEM) == SLICES[name]
+
+
+def test_discovery_names_the_cards(host):
+    name = host.check_output("hostname")
+    labels = Lab().get("node", name)["metadata"]["labels"]
+    assert labels.get("nvidia.com/gpu.product") == labels.get("fractional.gpu/product") == PRODUCTS[name]
 
 
 def test_only_gpu_hosts_have_the_image_and_it_is_pinned_and_recorded(host):
@@ -23,7 +30,8 @@ def test_only_gpu_hosts_have_the_image_and_it_is_pinned_and_recorded(host):
 
 
 def test_agents_run_on_the_gpu_nodes_and_no_probe_is_left():
-    pods = Lab().get("pods", "-n", "gpu-sharing")["items"]
+    assert Lab().probes() == []
+    pods = Lab().get("pods", "-n", "gpu-sharing", "-l", "app.kubernetes.io/component=agent")["items"]
     assert sorted((pod["spec"]["nodeName"], pod["status"]["phase"]) for pod in pods) == [
         ("rack", "Running"),
         ("tower", "Running"),
