@@ -16,6 +16,8 @@ from ._profiles import Profile
 from ._request import Request
 from ._stack import CONFIG_LABEL, CONFIG_MAP, DEFAULT_KEY, LAYOUT_LABEL, NVIDIA_STRATEGIES
 
+COMMITTED_ANNOTATION = "fractional.gpu/exported"
+
 
 def steers_operator(profiles: Sequence[Profile], installed: Installed, request: Request) -> bool:
     """Whether an Operator's pods are to read our config. For gpushare alone, somebody else's is left as it is."""
@@ -27,7 +29,8 @@ def steers_operator(profiles: Sequence[Profile], installed: Installed, request: 
 
 def is_committed(installed: Installed) -> bool:
     """Whether our ConfigMap is there as the manifest that `plan` exported, which we must not write to."""
-    return bool(installed.adoptable) and installed.is_foreign(installed.config)
+    exported = COMMITTED_ANNOTATION in mapping(installed.config, "metadata", "annotations")
+    return bool(installed.adoptable) and (exported or installed.is_foreign(installed.config))
 
 
 def default_key(operator: Operator) -> str:

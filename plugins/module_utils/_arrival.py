@@ -22,6 +22,7 @@ from ._stack import (
     PLUGIN,
     PLUGIN_SWITCH,
     PRODUCT_LABEL,
+    TOOLKIT_SET,
     is_plugin,
 )
 from ._table import amounts
@@ -105,6 +106,8 @@ def of_daemon(name: str, daemon_set: str, snapshot: Snapshot, replaced: list[str
             )
         return Missing(WAITING, f"the DaemonSet {daemon_set} has not put its newest pod there")
     trouble = _trouble.of_pod(pod, snapshot.events)
+    if trouble and _trouble.NO_RUNTIME in trouble and TOOLKIT_SET in snapshot.daemon_sets:
+        return Missing(WAITING, f"the GPU Operator has not set up the runtime: {_preparation(name, snapshot)}")
     if trouble:
         return Missing(DOUBTFUL, f"pod {name_of(pod)} does not run; {trouble}")
     # NVIDIA's pods have no probes, so Ready means that the sidecar which picks their config is up too.
@@ -112,11 +115,22 @@ def of_daemon(name: str, daemon_set: str, snapshot: Snapshot, replaced: list[str
     return None if running else Missing(WAITING, _trouble.progress(pod, snapshot.events))
 
 
+def _preparation(name: str, snapshot: Snapshot) -> str:
+    pods = [
+        pod
+        for kind in snapshot.daemon_sets
+        if "driver" in kind or kind == TOOLKIT_SET
+        for pod in snapshot.on(name, kind)
+    ]
+    news = [_trouble.of_pod(pod, snapshot.events) or _trouble.progress(pod, snapshot.events) for pod in pods]
+    return "; ".join(news) or "its toolkit has no pod there"
+
+
 def _successor(name: str, daemon_set: str, snapshot: Snapshot, replaced: list[str]) -> Object | None:
     for pod in snapshot.on(name, daemon_set):
-        leaving = dig(pod, "metadata", "deletionTimestamp") or pod["metadata"]["uid"] in replaced
-        # An MPS daemon that has clients is left at its old version.
-        if not leaving and (daemon_set.endswith("-mps-control-daemon") or snapshot.is_current(pod, daemon_set)):
+        is_new = pod["metadata"]["uid"] not in replaced and snapshot.is_current(pod, daemon_set)
+        # An MPS daemon that has clients is left as it is.
+        if not dig(pod, "metadata", "deletionTimestamp") and (is_new or daemon_set.endswith("-mps-control-daemon")):
             return pod
     return None
 

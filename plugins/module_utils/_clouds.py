@@ -16,7 +16,7 @@ EKS_COMPUTE = "eks.amazonaws.com/compute-type"
 # The one label that AKS puts on pools whose plugin it runs.
 AKS_MANAGED = "kubernetes.azure.com/dcgm-exporter"
 AKS_HANDLER = "nvidia-container-runtime"
-_KARPENTER = "karpenter.sh/nodepool"
+KARPENTER = "karpenter.sh/nodepool"
 _POOL_LABELS = {
     "cloud.google.com/gke-nodepool": GKE,
     "kubernetes.azure.com/agentpool": AKS,
@@ -44,7 +44,7 @@ class Pool(NamedTuple):
 
 def pool_of(node: Object) -> Pool | None:
     labels, system = labels_of(node), str(dig(node, "status", "nodeInfo", "osImage"))
-    label = next((key for key in (*_POOL_LABELS, _KARPENTER) if key in labels), "")
+    label = next((key for key in (*_POOL_LABELS, KARPENTER) if key in labels), "")
     on_aws = system.startswith("Bottlerocket") or str(dig(node, "spec", "providerID")).startswith("aws://")
     provider = _POOL_LABELS.get(label) or (EKS if on_aws and (label or system.startswith("Bottlerocket")) else None)
     plugin = None
@@ -125,7 +125,7 @@ def how_to_label(pool: Pool, labels: Mapping[str, str]) -> str:
     if pool.label == "eks.amazonaws.com/nodegroup":
         command = f"aws eks update-nodegroup-config --cluster-name CLUSTER --nodegroup-name {pool.name} --labels"
         return f"Run: {command} 'addOrUpdateLabels={{{pairs}}}'"
-    place = "NodePool's spec.template.metadata.labels" if pool.label == _KARPENTER else "node group's labels"
+    place = "NodePool's spec.template.metadata.labels" if pool.label == KARPENTER else "node group's labels"
     return f"Put these into the {place}: {pairs}"
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ._findings import GpuError, listing, suggest
+from ._wait import polls
 
 Object = dict[str, Any]
 
@@ -32,8 +33,14 @@ class ApiError(GpuError):
         self.status, self.reason = status, reason
 
 
+class Unreachable(GpuError):
+    pass
+
+
 class Cluster:
-    def __init__(self, kubeconfig: str | None, context: str | None) -> None:
+    def __init__(self, kubeconfig: str | None, context: str | None, patience: float = 0) -> None:
+        """`patience` is for waits: a read is tried for so many seconds, as a toolkit may be restarting K3s."""
+        self._patience = patience
         try:
             import kubernetes
         except ImportError as error:
@@ -82,7 +89,14 @@ class Cluster:
         query: Mapping[str, str] | None = None,
         accept: str | None = None,
     ) -> Object:
-        text = self.text(method, path, body, query, accept)
+        for elapsed in polls(float("inf")):
+            try:
+                text = self.text(method, path, body, query, accept)
+                break
+            except (Unreachable, ApiError) as error:
+                is_passing = isinstance(error, Unreachable) or error.status in (502, 503, 504)
+                if method != "GET" or not is_passing or elapsed >= self._patience:
+                    raise
         try:
             return dict(json.loads(text))
         except (ValueError, TypeError) as error:
@@ -118,8 +132,8 @@ class Cluster:
         except (urllib3.exceptions.HTTPError, OSError) as error:
             raise self._unreachable(getattr(error, "reason", error)) from None
 
-    def _unreachable(self, cause: object) -> GpuError:
-        return GpuError(
+    def _unreachable(self, cause: object) -> Unreachable:
+        return Unreachable(
             f"The cluster at {self.server} (context {self.context}) cannot be reached: {cause}. Check that it is up "
             "and that this is its address as seen from here, or set gpu_sharing_kubeconfig and gpu_sharing_context."
         )

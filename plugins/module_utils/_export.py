@@ -44,6 +44,10 @@ def _without_helm(text: str) -> Object:
 
     manifest: Object = yaml.safe_load(text)
     del manifest["metadata"]["labels"]
+    # If an earlier install made the ConfigMap, Helm must let go of it without deleting it.
+    manifest["metadata"]["annotations"].update(
+        {_adoption.COMMITTED_ANNOTATION: "true", "helm.sh/resource-policy": "keep"}
+    )
     return manifest
 
 

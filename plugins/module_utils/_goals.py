@@ -91,7 +91,7 @@ def to_share(view: NodeView, profile: Profile, resources: Resources, mark: Mark,
     if profile["strategy"] != "gpushare":
         stale = stale or any(n is not None and offered(view.node).get(name) != n for name, n in resources.items())
     serving = home.daemon_sets_for(profile)
-    readers = [name for name in (serving.discovery, serving.plugin) if stale and name != _stack.AGENT_SET]
+    readers = [name for name in serving if stale and name != _stack.AGENT_SET]
     return Goal(
         profile=for_chart(profile),
         resources=resources,

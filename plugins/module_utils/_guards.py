@@ -146,6 +146,10 @@ def _pools(plan: Plan, seen: Observation, installed: Installed, request: Request
             continue
         wanted = _steps.pool_labels(profile, plan, installed, request)
         if not any(wanted.items() <= _marks.labels_before(view.node).items() for view in views):
+            products = [_steps.product_label(view) for view in views]
+            # Karpenter chooses among several kinds of machine.
+            if pool.label != _clouds.KARPENTER and all(product == products[0] for product in products):
+                wanted.update(products[0])
             by_itself = bool(_releases.catch_all(plan.profiles))
             state = "are shared only while this is the only profile" if by_itself else "stay unshared until an install"
             message = f"its new nodes {state}, unless it gives them the labels of profile {profile['name']}."

@@ -65,8 +65,7 @@ class Installed:
 
     @property
     def own_operator(self) -> Object | None:
-        """If we installed an Operator, the undo record of that. A release's name alone could be anybody's."""
-        return (record_of(self.namespace) or {}).get(OPERATOR_NOTE)
+        return _own_operator(self.namespace, self.operator)
 
     @property
     def adoptable(self) -> Operator | None:
@@ -118,7 +117,7 @@ def read(cluster: Cluster, namespace: str) -> Installed:
         NFD: [own.get(_stack.NFD_SET)],
         GFD: [dig(own.get(_stack.GFD_SET), "spec", "template")],
     }
-    if OPERATOR_NOTE in (record_of(own_namespace) or {}):
+    if _own_operator(own_namespace, operator):
         deployment = cluster.get(f"/apis/apps/v1/namespaces/{namespace}/deployments/{OPERATOR}")
         parts[OPERATOR] = [dig(deployment, "spec", "template"), operator]
     # Helm keeps a Secret for each revision; their labels say all that is needed.
@@ -147,6 +146,16 @@ def read(cluster: Cluster, namespace: str) -> Installed:
         operator=operator,
         operator_crds=_operator_crds(cluster),
     )
+
+
+def _own_operator(namespace: Object | None, operator: Operator | None) -> Object | None:
+    """If we installed the Operator, the undo record of that.
+
+    A release's name alone could be anybody's, and the record alone may be from an install that failed.
+    """
+    if operator and (operator.namespace, operator.helm_release) != (dig(namespace, "metadata", "name"), OPERATOR):
+        return None
+    return (record_of(namespace) or {}).get(OPERATOR_NOTE)
 
 
 def _operator_crds(cluster: Cluster) -> list[str]:

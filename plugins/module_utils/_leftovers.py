@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ._cluster import ApiError, Cluster, Object
+from ._mig import DISABLED
 from ._objects import dig, labels_of, mapping, name_of
+from ._stack import LAYOUT_LABEL
 
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 RUNTIME_CLASSES = "/apis/node.k8s.io/v1/runtimeclasses"
@@ -19,8 +21,8 @@ _NODE_KEYS = ("nvidia.com/gpu.present", "nvidia.com/gpu.deploy.", "nvidia.com/mi
 
 def marks_on(node: Object) -> list[str]:
     """The labels and annotations of the kind that an Operator sets."""
-    keys = [*labels_of(node), *mapping(node, "metadata", "annotations")]
-    return sorted(key for key in keys if key.startswith(_NODE_KEYS))
+    marks = {**labels_of(node), **mapping(node, "metadata", "annotations")}
+    return sorted(key for key, value in marks.items() if key.startswith(_NODE_KEYS) and not _is_a_choice(key, value))
 
 
 def remove_crds(cluster: Cluster, names: Sequence[str]) -> list[str]:
@@ -51,6 +53,11 @@ def undo_operator(cluster: Cluster, record: Object) -> list[str]:
     for saved in record["runtime_classes"]:
         _give_back(cluster, saved)
     return remove_crds(cluster, record["crds"])
+
+
+def _is_a_choice(key: str, value: str) -> bool:
+    """Only people and pools switch a component off, or name a layout."""
+    return value != DISABLED if key == LAYOUT_LABEL else ".deploy." in key and value == "false"
 
 
 def _give_back(cluster: Cluster, saved: Object) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from ._slices import product_matches
 
 SINGLE, MIXED = "single", "mixed"
@@ -33,6 +35,11 @@ def instances_per_card(product: str) -> dict[str, int]:
 
 def lacks_mig(product: str) -> bool:
     return any(product_matches(pattern, product) for pattern in _WITHOUT_MIG)
+
+
+def is_standard(layout: str) -> bool:
+    """Whether its name tells its instances. Others come from the user's own config of the MIG manager."""
+    return layout == BALANCED or bool(re.match(r"all-\d", layout))
 
 
 def instances(layout: str, product: str) -> dict[str, int | None]:

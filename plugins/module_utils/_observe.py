@@ -57,6 +57,11 @@ class NodeView:
     pool: Pool | None
 
     @property
+    def is_counted(self) -> bool:
+        product, instance = _product(labels_of(self.node))
+        return not (self.from_labels and instance) or _mig.instances(f"all-{instance}", product)[instance] is not None
+
+    @property
     def is_providers(self) -> bool:
         return bool(self.pool and self.pool.plugin)
 
@@ -136,9 +141,15 @@ def view_of(node: Object, host: Host | None = None, pods: Sequence[Object] = ())
     )
 
 
+def _product(labels: Mapping[str, str]) -> tuple[str, str]:
+    """The card's name and, under MIG's single naming, that of its instances."""
+    product, _, instance = labels.get(PRODUCT_LABEL, "").removesuffix("-SHARED").partition("-MIG-")
+    return product, instance
+
+
 def _labelled_cards(labels: Mapping[str, str]) -> tuple[Card, ...]:
     """The cards as gpu-feature-discovery describes them."""
-    product, _, instance = labels.get(PRODUCT_LABEL, "").removesuffix("-SHARED").partition("-MIG-")
+    product, instance = _product(labels)
     number = count(labels.get("nvidia.com/gpu.count"))
     major, minor = (labels.get(f"nvidia.com/gpu.compute.{part}", "") for part in ("major", "minor"))
     card = Card(
@@ -152,7 +163,8 @@ def _labelled_cards(labels: Mapping[str, str]) -> tuple[Card, ...]:
     if instance:
         # Under MIG's single naming, count and memory are those of the instances.
         per_card = _mig.instances(f"all-{instance}", product)[instance]
-        number = number // per_card if per_card else 0
+        # Without the table we know only that there is a card; `is_counted` says so.
+        number = number // per_card if per_card else 1
         card = replace(card, memory_total_mib=None, mig_capable=True, mig_enabled=True)
     return tuple(replace(card, index=index) for index in range(min(number, 1024))) if product else ()
 

@@ -41,7 +41,7 @@ def for_install(
         return
     yield from _two_stacks(plan, installed, request)
     if not installed.operator and steps.discover:
-        yield from _before_installing(seen, installed)
+        yield from _before_installing(seen, installed, request)
     yield from _pools_without_driver(seen, steps)
     yield from _reboots(installed, request, steps)
     if installed.operator:
@@ -56,10 +56,10 @@ def for_install(
 def for_uninstall(seen: Observation, installed: Installed, request: Request, steps: Steps) -> Iterator[Finding]:
     yield from _reboots(installed, request, steps)
     operator = installed.adoptable
-    if not operator or steps.held or not installed.is_ours:
+    if not operator or steps.held or not installed.is_ours or _adoption.is_committed(installed):
         return
     where, own_name = _where(operator), operator.before(CONFIG).get("name")
-    if operator.names_our_config and not _adoption.is_committed(installed):
+    if operator.names_our_config:
         message = f"its owner has it name {CONFIG_MAP}, which uninstall removes; its plugin could not start again."
         yield Finding(ERROR, "config-in-use", where, message, "Take that out of its devicePlugin.config first.")
     elif operator.is_adopted and own_name and not operator.own_config:
@@ -115,8 +115,12 @@ def _two_stacks(plan: Plan, installed: Installed, request: Request) -> Iterator[
         yield Finding(ERROR, "two-stacks", "gpu_sharing_stack", message, "Remove the variable, to use the Operator.")
 
 
-def _before_installing(seen: Observation, installed: Installed) -> Iterator[Finding]:
+def _before_installing(seen: Observation, installed: Installed, request: Request) -> Iterator[Finding]:
     """An Operator goes to every GPU node, whatever the profiles match."""
+    absent = [*request.hosts_outside_limit, *request.hosts_unreachable]
+    if absent:
+        message = f"a new GPU Operator reaches all GPU nodes, and these hosts are not in this run: {listing(absent)}."
+        yield Finding(ERROR, "node-out-of-reach", "cluster", message, "Run it with all hosts in reach.")
     for view in seen.nodes.values():
         taken = view.has_gpu and (view.is_providers or offered(view.node)) and not _goals.seller(view, installed.home)
         if taken and labels_of(view.node).get(OPERANDS_SWITCH) != "false":
@@ -146,6 +150,11 @@ def _node(view: NodeView, profile: dict[str, str], installed: Installed, request
         message = f"the GPU Operator runs no plugin there: {state}."
         fix = "Wait if the Operator is at work on the node. Otherwise let it serve the node, or narrow the match."
         yield Finding(ERROR, "operator-unfit", where, message, fix)
+    if "layout" in profile and LAYOUT_LABEL not in {**before, **ours} and _adoption.has_mig(view):
+        message = "it has MIG instances that were not made by the MIG manager, so uninstall could not make them again."
+        yield Finding(
+            ERROR, "operator-unfit", where, message, f"To give them up, label it {LAYOUT_LABEL}={_mig.DISABLED}."
+        )
     theirs = before.get(LAYOUT_LABEL, _mig.DISABLED)
     if theirs not in (_mig.DISABLED, profile.get("layout", theirs)) and LAYOUT_LABEL not in ours:
         yield from _needs_takeover(request, where, f"somebody has given it the MIG layout {theirs}.")

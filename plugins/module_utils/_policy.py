@@ -35,8 +35,13 @@ def before(policy: Object, field: str) -> Any:
     return entry["before"] if entry and entry["set"] == value(policy, field) else value(policy, field)
 
 
-def patch_for(policy: Object, wanted: Fields) -> Object:
-    """A merge patch; empty if the policy is as wanted. Fields that are no longer wanted get their old value back."""
+def patch_for(policy: Object, wanted: Fields | None) -> Object:
+    """A merge patch; empty if the policy is as wanted.
+
+    Fields that are no longer wanted get their old value back. None leaves all as they are, and drops the record.
+    """
+    if wanted is None:
+        return {"metadata": {"annotations": {UNDO_ANNOTATION: None}}} if recorded(policy) else {}
     patch: Object = {}
     entries = {}
     for field in sorted({*wanted, *recorded(policy)}):
@@ -57,7 +62,7 @@ def patch_for(policy: Object, wanted: Fields) -> Object:
     return patch
 
 
-def apply(cluster: Cluster, name: str, wanted: Fields, dry_run: bool) -> tuple[Object, Object] | None:
+def apply(cluster: Cluster, name: str, wanted: Fields | None, dry_run: bool) -> tuple[Object, Object] | None:
     """Returns the fields before and after, or None if nothing had to change."""
     path = f"{POLICIES}/{name}"
     for _ in range(_ATTEMPTS):

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-from ._cluster import ApiError, Cluster
+from ._cluster import ApiError, Cluster, Object
 from ._findings import ERROR, Finding, GpuError
 from ._goals import PodRef
+from ._objects import dig, full_name
 from ._steps import Steps
 
 _MANAGE = "get create patch delete"
@@ -110,3 +111,28 @@ def blocked_evictions(cluster: Cluster, steps: Steps) -> Iterator[Finding]:
         if objection:
             where, message = f"pod {pod['namespace']}/{pod['name']}", f"it cannot be evicted: {objection.rstrip('.')}."
             yield Finding(ERROR, "eviction-blocked", where, message, "Stop it yourself, or lift that obstacle.")
+    yield from _overdrawn_budgets(cluster, steps)
+
+
+def _overdrawn_budgets(cluster: Cluster, steps: Steps) -> Iterator[Finding]:
+    """These nodes are all out at once, so an evicted pod may find no place until the last has gone."""
+    pods = [pod for goal in steps.goals_first.values() if goal["wait"] for pod in goal["evict"]]
+    for namespace in sorted({pod["namespace"] for pod in pods}):
+        for budget in cluster.list(f"/apis/policy/v1/namespaces/{namespace}/poddisruptionbudgets"):
+            selector = dig(budget, "spec", "selector")
+            path = f"/api/v1/namespaces/{namespace}/pods"
+            covered = [] if selector is None else cluster.list(path, True, labelSelector=selector_text(selector))
+            hit = {pod["metadata"]["uid"] for pod in covered} & {pod["uid"] for pod in pods}
+            if len(hit) > max(dig(budget, "status", "disruptionsAllowed") or 0, 1):
+                message = f"{len(hit)} of its pods must be gone at once, as the Operator changes on all nodes together."
+                fix = "Stop them yourself, or widen the budget for this run."
+                yield Finding(ERROR, "eviction-blocked", f"disruption budget {full_name(budget)}", message, fix)
+
+
+def selector_text(selector: Object) -> str:
+    forms = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}", "DoesNotExist": "!{}"}
+    rules = [
+        forms[r["operator"]].format(r["key"], ",".join(r.get("values", [])))
+        for r in selector.get("matchExpressions", [])
+    ]
+    return ",".join([*(f"{key}={value}" for key, value in selector.get("matchLabels", {}).items()), *rules])

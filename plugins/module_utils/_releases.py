@@ -13,7 +13,7 @@ from . import _adoption, _clouds, _operator_values, _stack
 from ._cluster import Object
 from ._installed import STAMP_ANNOTATION, Installed
 from ._names import PROFILE_LABEL, PYTHON_IMAGE, STRATEGY_LABEL, mirrored
-from ._objects import dig
+from ._objects import dig, name_of
 from ._observe import NodeView
 from ._plan import Plan
 from ._profiles import Profile, for_chart
@@ -93,7 +93,7 @@ def base(site: Site, retired: Sequence[str]) -> Object:
     if by_operator and any(profile["strategy"] == "mps" for profile in values["profiles"]):
         values["mpsRelay"] = {"enabled": True, "nodeSelector": {STRATEGY_LABEL: "mps"}}
     on_gke = any(view.pool and view.pool.provider == _clouds.GKE for view in site.views)
-    if on_gke and site.own_operator and not installed.foreign("nvidia-driver-installer"):
+    if on_gke and site.own_operator and "nvidia-driver-installer" not in map(name_of, installed.daemon_sets):
         own_driver = dig(_operator(site, site.own_operator["values"]), "driver", "enabled")
         values["gkeDriverInstaller"] = {"enabled": not own_driver}
     return values
@@ -135,6 +135,9 @@ def _operator(site: Site, for_platform: Object) -> Object:
         "daemonsets": {"tolerations": _ANY_TAINT},
         "operator": {"tolerations": _NO_SCHEDULE_TAINTS},
         "node-feature-discovery": nfd,
+        # Otherwise it would undo hand-made MIG instances on every node, and evict GPU pods for a new driver image.
+        "migManager": {"config": {"default": ""}},
+        "driver": {"upgradePolicy": {"autoUpgrade": False}},
     }
     sharing = {
         "devicePlugin": {"config": {"name": _stack.CONFIG_MAP, "default": _stack.DEFAULT_KEY}},

@@ -98,12 +98,14 @@ def _nvidia(profile: Profile, view: NodeView, where: str, mig_naming: str) -> tu
         for name, number in _devices(profile, card, mig_naming).items():
             so_far = resources.get(name + suffix, 0)
             resources[name + suffix] = None if number is None or so_far is None else so_far + number * replicas
-    return resources, findings
+    return resources if view.is_counted else dict.fromkeys(resources), findings
 
 
 def _devices(profile: Profile, card: Card, mig_naming: str) -> Resources:
     if profile.get("layout", _mig.DISABLED) == _mig.DISABLED:
         return {WHOLE_GPU: 1}
+    if mig_naming == _mig.MIXED and not _mig.is_standard(profile["layout"]):
+        return {}
     instances = _mig.instances(profile["layout"], card.name or "")
     return {f"nvidia.com/mig-{name}" if mig_naming == _mig.MIXED else WHOLE_GPU: n for name, n in instances.items()}
 
@@ -132,6 +134,6 @@ def _impossible(profile: Profile, card: Card) -> tuple[str, str] | None:
             return f"{card.name} has no MIG.", "Narrow the profile's match, or use time-slicing, mps or gpushare."
         layouts = [f"all-{name}" for name in _mig.instances_per_card(card.name or "")]
         known = [*layouts, _mig.BALANCED, _mig.DISABLED]
-        if layouts and profile["layout"].removesuffix(".me") not in known:
+        if layouts and profile["layout"].startswith("all-") and profile["layout"].removesuffix(".me") not in known:
             return f"{card.name} has no layout {profile['layout']}.", suggest(profile["layout"], known)
     return None

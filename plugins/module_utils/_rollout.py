@@ -42,7 +42,8 @@ def _missing(cluster: Cluster, namespace: str, pods: list[Object]) -> str | None
         return "the GPU Operator has not taken up its ClusterPolicy"
     daemon_sets = cluster.list(f"/apis/apps/v1/namespaces/{namespace}/daemonsets")
     lagging = _policy.lagging(policy, daemon_sets)
-    if lagging:
+    # The Operator leaves its DaemonSets alone while there is no GPU node.
+    if lagging and cluster.list("/api/v1/nodes", metadata_only=True, labelSelector="nvidia.com/gpu.present=true"):
         return f"the GPU Operator has not updated {listing(lagging)}"
     if dig(_policy.value(policy, CONFIG), "name") == CONFIG_MAP:
         return None

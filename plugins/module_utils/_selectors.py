@@ -31,17 +31,24 @@ def vanishing(seen: Observation, goals: Mapping[str, Goal], mig_naming: str = SI
         # A node that goes back to an Operator's own config gets the label that it had under that.
         if now and name in goals and (goals[name]["profile"] or not goals[name]["mark"]):
             profile = goals[name]["profile"] or {}
-            shared = profile.get("replicas", 1) > 1 and not profile.get("rename")
             changed[now] = f"profile {profile['name']}" if profile else "having no profile"
-            now = _product_after(now, goals[name], mig_naming) + (_SUFFIX if shared else "")
+            now = _product_after(now, goals[name], mig_naming)
         after.add(now)
     return {value: cause for value, cause in changed.items() if value not in after}
 
 
 def _product_after(now: str, goal: Goal, mig_naming: str) -> str:
-    layout = dig(goal, "profile", "layout") or DISABLED
-    instance = f"-MIG-{layout.removeprefix('all-')}" if layout != DISABLED and mig_naming == SINGLE else ""
-    return _model(now) + instance
+    profile = goal["profile"] or {}
+    layout = profile.get("layout", DISABLED)
+    suffix = _SUFFIX if profile.get("replicas", 1) > 1 and not profile.get("rename") else ""
+    if layout == DISABLED:
+        return _model(now) + suffix
+    if mig_naming != SINGLE:
+        # The instances have labels of their own.
+        return _model(now)
+    if not goal["stop"]:
+        return now.removesuffix(_SUFFIX) + suffix
+    return f"{_model(now)}-MIG-{layout.removeprefix('all-')}{suffix}"
 
 
 def _model(product: str) -> str:

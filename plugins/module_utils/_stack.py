@@ -43,6 +43,7 @@ class DaemonSets(NamedTuple):
 
 
 OPERATOR_SETS = DaemonSets(GFD, f"{PLUGIN}-daemonset", f"{PLUGIN}-mps-control-daemon")
+TOOLKIT_SET = "nvidia-container-toolkit-daemonset"
 MIG_MANAGER_SET, MPS_RELAY_SET = "nvidia-mig-manager", f"{BASE}-mps-relay"
 
 PLUGIN_STRATEGIES = ("exclusive", "time-slicing", "mps")

@@ -16,7 +16,18 @@ from ._observe import NodeView, Observation
 from ._plan import PLANNED, UNKNOWN, NodePlan, Plan
 from ._profiles import Profile
 from ._request import IMAGE_LABEL_PREFIX, Request
-from ._stack import BASE, CONFIG_LABEL, GFD, GPUSHARE, LAYOUT_LABEL, NFD, NVIDIA_STRATEGIES, OPERATOR, PLUGIN_SWITCH
+from ._stack import (
+    BASE,
+    CONFIG_LABEL,
+    CONFIG_MAP,
+    GFD,
+    GPUSHARE,
+    LAYOUT_LABEL,
+    NFD,
+    NVIDIA_STRATEGIES,
+    OPERATOR,
+    PLUGIN_SWITCH,
+)
 
 _NAMESPACE_LABELS = {NAMESPACE_LABEL: "true", "pod-security.kubernetes.io/enforce": "privileged"}
 OWNS_NFD_API = "nfd_api_created"
@@ -43,7 +54,7 @@ class Steps:
     goals: dict[str, Goal] = field(default_factory=dict)
     remove_releases: list[str] = field(default_factory=list)
     marks_last: list[Mark] = field(default_factory=list)
-    # The base release once more, without the config keys that no node uses by then.
+    # The base release once more, as it can be only when all nodes have changed: without unused keys, with its default.
     releases_last: dict[str, Object] = field(default_factory=dict)
     remove_nfd_api: bool = False
     # The undo record of an Operator that we installed.
@@ -161,6 +172,12 @@ def pool_labels(profile: Profile, plan: Plan, installed: Installed, request: Req
     return labels
 
 
+def product_label(view: NodeView) -> dict[str, str]:
+    products = [_stack.product_label(card.name) for card in view.cards or () if card.name]
+    product = products[0] if products else labels_of(view.node).get(_stack.STABLE_PRODUCT_LABEL)
+    return {_stack.STABLE_PRODUCT_LABEL: product} if product else {}
+
+
 def _is_left_to_provider(seen: Observation) -> bool:
     """Whether a provider's plugin has all GPUs that the cluster can have. GKE and AKS label their GPU nodes."""
 
@@ -189,8 +206,7 @@ def _share(steps: Steps, node: NodePlan, plan: Plan, installed: Installed, reque
     by_agent = profile["strategy"] == "gpushare"
     labels = {LAYOUT_LABEL: _mig.DISABLED} if LAYOUT_LABEL in _marks.our_labels(view.node) else {}
     labels.update(pool_labels(profile, plan, installed, request))
-    products = [card.name for card in view.cards or () if card.name]
-    labels.update({_stack.STABLE_PRODUCT_LABEL: _stack.product_label(products[0])} if products else {})
+    labels.update(product_label(view))
     labels.update(request.image_label if by_agent else {})
     taints = [_stack.GPU_TAINT] if request.settings["taint"] else []
     last = Mark(kind="Node", name=view.name, labels=labels, taints=taints, drop_report=not by_agent, forget=False)
@@ -243,9 +259,18 @@ def _change_operator(steps: Steps, plan: Plan, seen: Observation, installed: Ins
 def _restore_operator(steps: Steps, seen: Observation, installed: Installed) -> None:
     """Nodes go back one by one while our config is there; those that the restored policy would hurt wait for it."""
     operator = installed.adoptable
-    if not operator or not operator.is_adopted:
+    if not operator:
         return
-    steps.policy, steps.await_operator = {"name": name_of(operator.policy), "fields": {}}, True
+    if _adoption.is_committed(installed):
+        # Policy and config are their owner's now, whoever wrote them first.
+        steps.policy = {"name": name_of(operator.policy), "fields": None} if operator.is_adopted else None
+        if not installed.is_foreign(installed.config):
+            steps.releases_last[BASE] = {"pluginConfig": {"create": False}, "runtimeClass": {"create": False}}
+        return
+    steps.await_operator = operator.is_adopted or dig(installed.config, "metadata", "namespace") == operator.namespace
+    if not operator.is_adopted:
+        return
+    steps.policy = {"name": name_of(operator.policy), "fields": {}}
     renaming = _adoption.renames(operator, {})
     for name, view in seen.nodes.items():
         if name not in steps.goals and _adoption.is_disturbed(view, installed, renaming):
@@ -273,10 +298,14 @@ def _deploy(
     retired = {key for key in keys.values() if key in installed.profiles and key not in names}
     lasting = retired & {key for name, key in keys.items() if name not in sharing and name not in steps.goals}
     steps.wanted = {BASE: _releases.base(site, sorted(retired)), **wanted}
-    if lasting != retired:
-        steps.releases_last[BASE] = _releases.stamped(BASE, _releases.base(site, sorted(lasting)), installed, request)
+    first, last = steps.wanted[BASE], _releases.base(site, sorted(lasting))
+    if installed.adoptable and dig(_policy.value(installed.adoptable.policy, _policy.CONFIG), "name") != CONFIG_MAP:
+        # Adoption restarts the plugin everywhere, and would bring every node to the catch-all before its turn.
+        first = {**first, "defaultProfile": ""}
+    if last != first:
+        steps.releases_last[BASE] = _releases.stamped(BASE, last, installed, request)
 
-    for name, values in steps.wanted.items():
+    for name, values in {**steps.wanted, BASE: first}.items():
         if not _releases.is_current(name, values, installed, request):
             steps.releases[name] = _releases.stamped(name, values, installed, request)
     # NFD stays until uninstall: others may have come to rely on it, and its removal takes every NFD's labels.

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from ._cluster import Cluster, Object
 from ._objects import condition, dig
 
+NO_RUNTIME = "runtime for"
 _STILL_STARTING = ("ContainerCreating", "PodInitializing")
 
 
@@ -45,7 +46,7 @@ def of_pod(pod: Object, events: Sequence[Object]) -> str | None:
             return _kubelet(waiting.get("reason"), waiting.get("message"))
     for event in events_of(pod, events) if status.get("phase") == "Pending" else []:
         # A network plugin may fail once and recover; a missing runtime stays missing.
-        lasting = (event.get("count") or 1) > 1 or "runtime for" in event.get("message", "")
+        lasting = (event.get("count") or 1) > 1 or NO_RUNTIME in event.get("message", "")
         if event.get("reason") == "FailedCreatePodSandBox" and lasting:
             return _kubelet(event["reason"], event["message"])
     return unschedulable(pod)

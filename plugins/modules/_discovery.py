@@ -31,7 +31,7 @@ ARGUMENTS = {
 def work(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
     if check_mode:
         return {"changed": params["state"] == "absent"}
-    cluster = Cluster(params["kubeconfig"], params["context"])
+    cluster = Cluster(params["kubeconfig"], params["context"], params["timeout"])
     if params["state"] == "reported":
         home = Home(params["namespace"], params["operator_namespace"])
         return {"warnings": _discovery.wait(cluster, home, params["timeout"])}

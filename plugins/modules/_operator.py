@@ -28,7 +28,7 @@ ARGUMENTS = {
 
 
 def work(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
-    cluster, policy = Cluster(params["kubeconfig"], params["context"]), params["policy"]
+    cluster, policy = Cluster(params["kubeconfig"], params["context"], params["timeout"]), params["policy"]
     if params["undo"]:
         kept = [] if check_mode else _leftovers.undo_operator(cluster, params["undo"])
         return {"changed": True, "warnings": [_leftovers.why_kept(name) for name in kept]}

@@ -36,7 +36,7 @@ def work(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
     if check_mode:
         evicted = [f"{pod['namespace']}/{pod['name']}" for goal in goals.values() for pod in goal["evict"]]
         return {"changed": any(g["evict"] or g["stop"] or g["replace"] for g in goals.values()), "evicted": evicted}
-    cluster = Cluster(params["kubeconfig"], params["context"])
+    cluster = Cluster(params["kubeconfig"], params["context"], params["timeout"])
     home = Home(params["namespace"], params["operator_namespace"])
     settling = Settling(cluster, home, params["timeout"], params["may_evict"])
     settling.run(goals)

@@ -88,7 +88,7 @@ class TestAdopted:
         lab.start("on-tower", "tower", 1, GPU)
         lab.output("on-tower")
         workloads, daemon_sets = lab.containers(), lab.kubectl("get", "daemonsets", "-A", "-o", "name")
-        assert "[needs-takeover]" in play("install", [MIG], fails=True)
+        assert "[needs-takeover]" in play("plan", [MIG], fails=True)
 
         output = play("install", [MIG], allow=["takeover"])
         assert re.search(r"rack +exclusive +each of 2 probes got a MIG instance of its own", output)

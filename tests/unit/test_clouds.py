@@ -61,7 +61,7 @@ def test_gke_needs_the_operator_and_gets_googles_installer_and_paths():
     assert (values["driver"]["enabled"], releases["gpu-sharing"]["gkeDriverInstaller"]) == (False, {"enabled": True})
     assert values["hostPaths"]["driverInstallDir"] == values["toolkit"]["installDir"] == "/home/kubernetes/bin/nvidia"
 
-    theirs = replace(FRESH, daemon_sets=[daemon_set("nvidia-driver-installer")])
+    theirs = replace(FRESH, daemon_sets=[{**daemon_set("pause"), "metadata": {"name": "nvidia-driver-installer"}}])
     releases = install(nodes, [], [SLICED], installed=theirs, stack="operator")[0].releases
     assert "gkeDriverInstaller" not in releases["gpu-sharing"]
 

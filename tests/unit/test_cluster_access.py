@@ -1,6 +1,8 @@
 import json
 import socket
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
@@ -52,6 +54,24 @@ def test_an_unreachable_cluster_is_named(tmp_path):
         server = f"https://127.0.0.1:{deaf.getsockname()[1]}"
         with pytest.raises(GpuError, match=f"The cluster at {server} \\(context home\\) cannot be reached: .*refused"):
             Cluster(kubeconfig(tmp_path, server), None).list("/api/v1/nodes")
+
+
+def test_a_wait_outlasts_a_restart_of_the_api_server(tmp_path):
+    statuses = [503, 503, 503, 200]
+
+    class Restarting(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(statuses.pop(0))
+            self.end_headers()
+            self.wfile.write(b'{"up": true}')
+
+    with HTTPServer(("127.0.0.1", 0), Restarting) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        config = kubeconfig(tmp_path, f"http://127.0.0.1:{server.server_port}")
+        with pytest.raises(GpuError, match="503"):
+            Cluster(config, None).get("/")
+        assert Cluster(config, None, patience=60).get("/") == {"up": True}
+        server.shutdown()
 
 
 def test_a_missing_library_comes_with_the_command_that_installs_it(monkeypatch):

@@ -7,9 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from plugins.module_utils import _guards, _marks, _policy, _steps
+from plugins.module_utils import _arrival, _guards, _leftovers, _marks, _policy, _preflight, _selectors, _steps
 from plugins.module_utils._installed import Release
 from plugins.module_utils._observe import observe
+from plugins.module_utils._snapshot import Snapshot
+from plugins.module_utils._stack import Home
 from tests.support import DEFAULT, codes, discovered, host, node, pod
 from tests.unit.planning import FRESH, OURS, daemon_set, install, operator, request
 
@@ -260,3 +262,81 @@ def test_it_reuses_an_nfd_and_keeps_its_first_choices():
     recorded = replace(OURS, namespace=_marks.marked(OURS.namespace, first.marks_namespace[0]))
     values = install([node("n")], [host("n", "t4")], [TRIAL], installed=recorded)[0].releases["gpu-operator"]
     assert (values["nfd"], values["driver"]["enabled"]) == ({"enabled": False}, True)
+    assert (values["migManager"]["config"], values["driver"]["upgradePolicy"]) == (
+        {"default": ""},
+        {"autoUpgrade": False},
+    )
+
+    # That install failed, and then somebody put in an Operator of their own.
+    stale = replace(recorded, operator=operator().operator)
+    assert list(adopt([served()], [TRIAL], stale)[0].releases) == ["gpu-sharing"]
+    assert _steps.for_uninstall(observe([served()], operands("n"), []), stale, request()).remove_operator is None
+
+
+def test_it_is_not_installed_while_a_host_is_out_of_reach():
+    findings = install([node("n")], [], [TRIAL], installed=FRESH, stack="operator", outside=["n"])[1]
+    assert "node-out-of-reach" in codes(findings)
+
+
+def test_labels_that_only_people_set_are_not_taken_for_the_operators():
+    labels = {"nvidia.com/gpu.deploy.operands": "false", LAYOUT: "all-1g.5gb", SWITCH: "true"}
+    assert _leftovers.marks_on(node("n", labels)) == [SWITCH]
+
+
+def test_a_catch_all_becomes_the_default_only_after_every_node_has_had_its_turn():
+    steps, _ = adopt([served()], [{"name": "p", "strategy": "mps", "replicas": 2}])
+    assert [each["gpu-sharing"]["defaultProfile"] for each in (steps.releases, steps.releases_last)] == ["", "p"]
+
+
+def test_uninstall_leaves_what_was_committed_after_an_install():
+    adopted = after(operator(), adopt([served()], [TRIAL])[0])
+    notes = {"meta.helm.sh/release-namespace": "gpu-sharing", "meta.helm.sh/release-name": "gpu-sharing"}
+    adopted = replace(adopted, config={"metadata": {"annotations": {**notes, "fractional.gpu/exported": "true"}}})
+    steps = _steps.for_uninstall(observe([], [], []), adopted, request())
+    policy = patched(adopted.operator.policy, steps.policy["fields"])
+    assert (policy["spec"], _policy.recorded(policy)) == (adopted.operator.policy["spec"], {})
+    assert steps.releases_last["gpu-sharing"]["pluginConfig"] == {"create": False}
+
+
+@pytest.mark.parametrize(
+    ("labels", "profile", "naming", "resources"),
+    [
+        (
+            discovered("NVIDIA-H20-MIG-1g.12gb", 14),
+            {"layout": "all-1g.12gb", "match": {"product": "*H20"}},
+            "single",
+            {GPU: None},
+        ),
+        ({}, {"layout": "my-mix"}, "mixed", {}),
+    ],
+)
+def test_cards_and_layouts_that_we_have_no_table_for_are_left_to_the_mig_manager(labels, profile, naming, resources):
+    made = served("n", {**A100, **labels})
+    assert adopt([made], [{**MIG, **profile}], mig_strategy=naming)[0].goals["n"]["resources"] == resources
+
+
+@pytest.mark.parametrize(("naming", "vanishing"), [("single", ["NVIDIA-A100-SXM4-40GB"]), ("mixed", [])])
+def test_only_single_naming_changes_the_product_label(naming, vanishing):
+    nodes = [served("n", A100)]
+    goals = adopt(nodes, [{**MIG, "replicas": 2}], mig_strategy=naming)[0].goals
+    assert list(_selectors.vanishing(observe(nodes, [], []), goals, naming)) == vanishing
+
+
+@pytest.mark.parametrize(("others", "kind"), [(["nvidia-container-toolkit-daemonset"], "waiting"), ([], "doubtful")])
+def test_a_missing_runtime_is_waited_for_only_where_the_operator_brings_one(others, kind):
+    waiting = {**pod("gfd", "n", phase="Pending")}
+    event = {
+        "involvedObject": {"uid": "uid-gfd"},
+        "reason": "FailedCreatePodSandBox",
+        "message": 'no runtime for "nvidia"',
+    }
+    daemon_sets = {
+        name: {"metadata": {"generation": 1}, "status": {"observedGeneration": 1}} for name in ["gfd", *others]
+    }
+    snapshot = Snapshot(Home("a", "b"), {}, {("n", "gfd"): [waiting]}, daemon_sets, [], [event])
+    assert _arrival.of_daemon("n", "gfd", snapshot, []).kind == kind
+
+
+def test_a_budgets_selector_is_written_as_the_api_server_reads_it():
+    rules = [{"key": "b", "operator": "NotIn", "values": ["1", "2"]}, {"key": "c", "operator": "DoesNotExist"}]
+    assert _preflight.selector_text({"matchLabels": {"a": "x"}, "matchExpressions": rules}) == "a=x,b notin (1,2),!c"
