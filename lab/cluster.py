@@ -60,6 +60,8 @@ def start_api_server(daemons: Daemons, kubernetes: Path) -> None:
     run("openssl", "ecparam", "-name", "prime256v1", "-genkey", "-noout", "-out", _SERVICE_ACCOUNT_KEY)
     flags = {
         "etcd-servers": _ETCD,
+        # This etcd cannot tell a cache that it is current, so a new watch would fail until its kind next changed.
+        "feature-gates": "WatchList=false",
         "advertise-address": GATEWAY,
         "bind-address": GATEWAY,
         "secure-port": API_PORT,

@@ -97,3 +97,9 @@ def test_pods_outlive_a_restart_of_the_runtime(lab, host, services):
     holders = lab.ssh(host, f"pgrep -x hold && systemctl restart {services}").stdout
     lab.until(lambda: lab.kubectl("exec", pod, "--", "true", check=False).returncode == 0)
     assert lab.ssh(host, "pgrep -x hold").stdout == holders
+
+
+def test_a_watch_on_a_quiet_kind_starts_with_what_is_there(lab):
+    lab.kubectl("create", "configmap", "newer-than-any-priority-class")
+    events = lab.kubectl("get", "--raw=/apis/scheduling.k8s.io/v1/priorityclasses?watch=true&timeoutSeconds=1")
+    assert '"type":"ADDED"' in events.stdout
