@@ -35,8 +35,9 @@ def of_pod(pod: Object, events: Sequence[Object]) -> str | None:
         return _kubelet(status["reason"], status.get("message"))
     preparing = [c for c in status.get("initContainerStatuses", []) if dig(c, "state", "terminated", "exitCode") != 0]
     for container in [*preparing, *status.get("containerStatuses", [])]:
-        # NVIDIA's sidecar fails once or twice when it starts before the program that it must signal.
-        if container.get("name", "").endswith(("-sidecar", "config-manager")) and container.get("restartCount", 0) < 3:
+        # NVIDIA's sidecar fails until the program that it must signal is up: under an Operator, after its validation.
+        name = container.get("name", "")
+        if name == "config-manager" or (name.endswith("-sidecar") and container.get("restartCount", 0) < 3):
             continue
         waiting = dig(container, "state", "waiting") or {}
         ended = dig(container, "state", "terminated") or (waiting and dig(container, "lastState", "terminated"))
