@@ -82,7 +82,8 @@ def _plugin(spec: Json) -> Json:
         **_config_variables(spec),
     }
     if uses_cdi(spec):
-        variables |= {"CDI_ENABLED": "true", "DEVICE_LIST_STRATEGY": "cdi-annotations,cdi-cri"}
+        variables |= {"CDI_ENABLED": "true", "CDI_ANNOTATION_PREFIX": "cdi.k8s.io/"}
+        variables["DEVICE_LIST_STRATEGY"] = "cdi-annotations,cdi-cri"
     host = spec.get("hostPaths", {})
     sockets = f"{host.get('kubeletRootDir') or '/var/lib/kubelet'}/device-plugins"
     folders = {
@@ -158,7 +159,8 @@ def _configured(spec: Json, pod: Json, program: str) -> Json:
         return container | {"env": container["env"] + _from_fields("NODE_NAME"), "volumeMounts": mounts}
 
     pod["containers"][0]["volumeMounts"] += mounts
-    pod["initContainers"].append(manager("config-manager-init", ONESHOT="true", SEND_SIGNAL="false"))
+    first = manager("config-manager-init", ONESHOT="true", SEND_SIGNAL="false")
+    pod["initContainers"].append(first | {"securityContext": {}})
     pod["containers"].append(manager("config-manager", ONESHOT="false", SEND_SIGNAL="true", PROCESS_TO_SIGNAL=program))
     # Named after the ConfigMap as upstream's is, so a name with a dot is refused by the API server.
     pod["volumes"] += [
