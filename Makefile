@@ -40,6 +40,7 @@ lab-preflight:
 .venv/.ready: .venv/.tools dev/requirements.txt pyproject.toml
 	@echo "Installing Ansible and the test tools into .venv"
 	@$(UV) --python "$(BIN)/python" -r dev/requirements.txt -e .
+	@dev/precompile "$(BIN)/python"
 	@site=$$("$(BIN)/python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))') && \
 	  mkdir -p "$$site/ansible_collections/fractional" .venv/mypy && \
 	  ln -sfn "$(CURDIR)" "$$site/ansible_collections/fractional/gpu"

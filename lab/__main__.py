@@ -4,6 +4,7 @@ import argparse
 import os
 import signal
 import sys
+from dataclasses import replace
 
 from lab import build, enter, instance, lifecycle, pci, simgpu, topology
 from lab.shell import LabError, say
@@ -29,6 +30,7 @@ def parser() -> argparse.ArgumentParser:
         metavar="NAME=OTHER",
         help="register this node in Kubernetes under another name than its SSH name",
     )
+    up.add_argument("--quick", action="store_true", help="kubelets publish their status every second, not every 10")
 
     run = commands.add_parser("exec", help="run a command with the lab's kubeconfig, SSH and registry")
     run.add_argument("argv", nargs=argparse.REMAINDER, metavar="-- CMD")
@@ -79,7 +81,8 @@ def dispatch(args: argparse.Namespace) -> int:
         case "build":
             build.everything()
         case "up":
-            lifecycle.up(topology.parse(args.node, args.bare, args.node_name, os.environ.get("LAB_UPSTREAM")))
+            wanted = topology.parse(args.node, args.bare, args.node_name, os.environ.get("LAB_UPSTREAM"))
+            lifecycle.up(replace(wanted, status_seconds=1) if args.quick else wanted)
         case "down":
             lifecycle.down()
     return 0

@@ -26,7 +26,7 @@ def install(root: Path, node: Node, lab: Topology, built: Build) -> None:
     _copy_files(root, node.layout)
     _install_identity(root, node, lab)
     _install_runtime(root, node)
-    _install_kubernetes(root, node, built.kubernetes)
+    _install_kubernetes(root, node, built.kubernetes, lab.status_seconds)
     for unit in _MASKED_UNITS.split():
         link(root / "etc/systemd/system" / unit, "/dev/null")
     services = _SERVICES[node.layout]
@@ -79,7 +79,7 @@ def _install_runtime(root: Path, node: Node) -> None:
     write(root / "etc/cni/net.d/10-lab.conflist", render("cni.conflist", pod_network=node.pod_network))
 
 
-def _install_kubernetes(root: Path, node: Node, kubernetes: Path) -> None:
+def _install_kubernetes(root: Path, node: Node, kubernetes: Path, status_seconds: int) -> None:
     for name in ("kubelet", "kube-proxy"):
         target = write(root / "usr/local/bin" / name, "")
         run("mount", "--bind", "-o", "ro", kubernetes / "bin" / name, target)
@@ -93,7 +93,8 @@ def _install_kubernetes(root: Path, node: Node, kubernetes: Path) -> None:
         write(folder / f"{name}.kubeconfig", pki.kubeconfig(f"{name}-{node.name}", subject), 0o600)
     write(folder / "ca.crt", pki.CA.read_text())
     cgroup_driver = "systemd" if cgroups.unified() else "cgroupfs"
-    write(folder / "kubelet.yaml", render("kubelet.yaml", cgroup_driver=cgroup_driver, dns=DNS_SERVICE_ADDRESS))
+    settings = {"cgroup_driver": cgroup_driver, "dns": DNS_SERVICE_ADDRESS, "status_period": f"{status_seconds}s"}
+    write(folder / "kubelet.yaml", render("kubelet.yaml", **settings))
     write(folder / "node.env", f"NODE_NAME={node.kubernetes_name}\nNODE_IP={node.address}\nPOD_NETWORK={POD_NETWORK}\n")
 
 

@@ -14,6 +14,7 @@ DEFAULT_NODES = ["tower:k3s:rtx3060", "rack:containerd:rtx3090,rtx3090", "pi:con
 GATEWAY = "10.77.0.1"  # the control plane and the registry
 WEB_ADDRESS = "10.77.0.2"  # the chart repository, which needs a port 443 of its own
 API_PORT = 6443
+KUBELET_STATUS_SECONDS = 10  # its own default
 POD_NETWORK = "10.244.0.0/16"
 SERVICE_NETWORK = "10.96.0.0/16"
 API_SERVICE_ADDRESS = "10.96.0.1"
@@ -65,6 +66,7 @@ class Node:
 class Topology:
     nodes: list[Node]
     upstream: str | None
+    status_seconds: int = KUBELET_STATUS_SECONDS
 
     def save(self) -> None:
         write(_SAVED, json.dumps(asdict(self)))
@@ -75,7 +77,7 @@ class Topology:
 
 def load() -> Topology:
     saved = json.loads(_SAVED.read_text())
-    return Topology([Node(**node) for node in saved["nodes"]], saved["upstream"])
+    return Topology(**{**saved, "nodes": [Node(**node) for node in saved["nodes"]]})
 
 
 def parse(specs: list[str] | None, bare: list[str], renames: list[str], upstream: str | None) -> Topology:

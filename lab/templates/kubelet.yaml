@@ -6,6 +6,7 @@ authentication:
 cgroupDriver: $cgroup_driver
 clusterDomain: cluster.local
 clusterDNS: [$dns]
+nodeStatusUpdateFrequency: $status_period
 # The rest is there because the node shares the machine's kernel, swap and disk.
 protectKernelDefaults: true
 failSwapOn: false

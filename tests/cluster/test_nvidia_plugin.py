@@ -145,7 +145,7 @@ def test_a_quota_that_refuses_the_plugins_pod_is_quoted_without_waiting_for_the_
     lab.kubectl("delete", "pod", "-n", "gpu-sharing", *plugin)
     output = install(SIDE_BY_SIDE, fails=True, timeout=3000, image_push=REPOSITORY)
     lab.kubectl("delete", "quota", "none", "-n", "gpu-sharing")
-    assert re.search("node rack: no pod of nvidia-device-plugin can be created: .*quota: none", output)
+    assert re.search("node rack: no pod of nvidia-[a-z-]+ can be created: .*exceeded quota: none", output)
 
 
 def test_uninstall_leaves_no_label_taint_or_api(lab, install):
