@@ -37,7 +37,7 @@ lab-preflight:
 	@touch $@
 
 # The first link makes the checkout an installed collection for this Ansible; the second names it for mypy.
-.venv/.ready: .venv/.tools dev/requirements.txt pyproject.toml
+.venv/.ready: .venv/.tools dev/requirements.txt dev/precompile pyproject.toml
 	@echo "Installing Ansible and the test tools into .venv"
 	@$(UV) --python "$(BIN)/python" -r dev/requirements.txt -e .
 	@dev/precompile "$(BIN)/python"
