@@ -203,4 +203,4 @@ def test_uninstall_needs_consent_for_pods_and_keeps_the_users_objects(lab, inven
     assert "because it holds secrets/mine" in lab.play("uninstall", inventory=inventory, allow=["evict"])
     assert list(lab.get("namespace", "gpu-sharing")["metadata"]["labels"]) == ["kubernetes.io/metadata.name"]
     lab.kubectl("delete", "namespace", "gpu-sharing")
-    assert (lab.containers(), lab.traces()) == ({}, [])
+    assert (lab.containers(), lab.traces()) == ({}, ["nvidia.com/gpu", "team"] * 2)

@@ -26,7 +26,7 @@ def test_with_only_a_kubeconfig_a_mirror_and_a_namespace_that_was_there(lab, tmp
         "gpu_sharing_profiles": [{**DEFAULT, "match": {"nodes": ["rack"]}, "unit": "512Mi"}],
         "gpu_sharing_image_push": "lab.invalid/team/gpushare",
         "gpu_sharing_registry": "lab.invalid",
-        "gpu_sharing_namespace": "platform",
+        "gpu_sharing_namespace": "machine-learning",
     }
     (tmp_path / "hosts.yml").write_text(yaml.safe_dump({"all": {"vars": variables}}))
     oldest = {
@@ -34,27 +34,27 @@ def test_with_only_a_kubeconfig_a_mirror_and_a_namespace_that_was_there(lab, tmp
         "program": OLDEST / "bin/ansible-playbook",
         "env": {"PATH": f"{OLDEST}/bin{os.pathsep}{os.environ['PATH']}"},
     }
-    lab.kubectl("create", "namespace", "platform")
-    lab.kubectl("label", "namespace", "platform", "pod-security.kubernetes.io/enforce=restricted")
-    before = lab.get("namespace", "platform")["metadata"]
+    lab.kubectl("create", "namespace", "machine-learning")
+    lab.kubectl("label", "namespace", "machine-learning", "pod-security.kubernetes.io/enforce=restricted")
+    before = lab.get("namespace", "machine-learning")["metadata"]
     # As on a cluster without K3s.
     runtime_class = lab.get("runtimeclass", "nvidia")
     lab.kubectl("delete", "runtimeclass", "nvidia")
     try:
         assert "rack  shared" in lab.play("install", **oldest)
         assert lab.offered("rack") == {MEM: 94}
-        image = lab.get("daemonset", "-n", "platform", "gpushare-agent")["spec"]["template"]["spec"]["containers"][0][
+        image = lab.get("daemonset", "-n", "machine-learning", "gpushare-agent")["spec"]["template"]["spec"]["containers"][0][
             "image"
         ]
         index = json.loads(run("crane", "manifest", image).stdout)
         assert sorted(entry["platform"]["architecture"] for entry in index["manifests"]) == ["amd64", "arm64"]
-        assert "installed in the namespace platform" in lab.play("plan", fails=True)
+        assert "installed in the namespace machine-learning" in lab.play("plan", fails=True)
 
         lab.play("uninstall", **oldest)
-        after = lab.get("namespace", "platform")["metadata"]
+        after = lab.get("namespace", "machine-learning")["metadata"]
         assert (after["labels"], after.get("annotations")) == (before["labels"], None)
         assert (lab.traces(), lab.get("runtimeclasses", "--field-selector=metadata.name=nvidia")["items"]) == ([], [])
     finally:
         del runtime_class["metadata"]["resourceVersion"]
         lab.kubectl("create", "-f", "-", stdin=json.dumps(runtime_class), check=False)
-        lab.kubectl("delete", "namespace", "platform", "--wait=false")
+        lab.kubectl("delete", "namespace", "machine-learning", "--wait=false")

@@ -23,6 +23,7 @@ def test_missing_rights_are_listed(lab, tmp_path):
     config["users"][0]["user"] = {"token": lab.kubectl("create", "token", "default").strip()}
     (tmp_path / "weak").write_text(json.dumps(config))
     output = lab.play("install", fails=True, kubeconfig=str(tmp_path / "weak"))
+    assert "Module failed: The user of context" in output
     assert "lacks these rights: list, get, watch, patch nodes;" in output
 
 
@@ -47,12 +48,13 @@ def test_chart_values_are_checked_beforehand(lab):
 
 
 def test_a_base_image_that_cannot_be_had_is_named(lab):
-    assert "Could not build" in lab.play("install", fails=True, registry="lab.invalid/empty")
+    assert "Could not build" in lab.play("install", fails=True, registry="lab.invalid/empty", discovery=False)
 
 
 def test_another_plugins_node_is_not_taken(lab):
     def advertise(amount):
-        status = {"status": {part: {"nvidia.com/gpu": amount} for part in ("capacity", "allocatable")}}
+        # A name that no plugin has had here, or kubelet would set it back to 0.
+        status = {"status": {part: {"aliyun.com/gpu-mem": amount} for part in ("capacity", "allocatable")}}
         lab.kubectl("patch", "node", "rack", "--subresource=status", "--type=merge", "-p", json.dumps(status))
 
     advertise("2")

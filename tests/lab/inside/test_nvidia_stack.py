@@ -73,7 +73,7 @@ def stack(lab):
     yield stack
     stack.run("helm", "uninstall", "--ignore-not-found", *reversed(RELEASES))
     lab.kubectl("label", "nodes", "--all", f"{KEY_LABEL}-")
-    lab.kubectl("delete", "namespace", stack.namespace, "--wait=false")
+    lab.kubectl("delete", "crd/nodefeatures.nfd.k8s-sigs.io", f"namespace/{stack.namespace}", "--wait=false")
 
 
 def test_only_nodes_with_cards_are_labelled(stack):
