@@ -1,5 +1,6 @@
 ---
 # K3s on a PC with one card, an arm64 server with another, and a Raspberry Pi.
+# k3s-ansible.yml shows how to get a kubeconfig.
 all:
   vars:
     ansible_user: admin

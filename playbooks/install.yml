@@ -23,7 +23,7 @@
         name: fractional.gpu.common
         tasks_from: hosts
 
-- name: Plan and build
+- name: Plan
   hosts: localhost
   gather_facts: false
   vars_files: [vars/controller.yml]
@@ -34,6 +34,30 @@
       ansible.builtin.import_role:
         name: fractional.gpu.common
         rolespec_validate: false
+
+- name: Prepare the GPU hosts
+  hosts: "{{ 'gpu_nodes' if 'gpu_nodes' in groups else '!all' }}"
+  gather_facts: false
+  become: true
+  tasks:
+    - name: Run the roles that the plan names for the host
+      ansible.builtin.include_role:
+        name: fractional.gpu.common
+        tasks_from: prepare
+      when: inventory_hostname in hostvars.localhost.__common_plan.hosts
+
+- name: Discover and build
+  hosts: localhost
+  gather_facts: false
+  vars_files: [vars/controller.yml]
+  vars:
+    __common_verb: install
+  tasks:
+    - name: Plan again, with the hosts prepared
+      ansible.builtin.include_role:
+        name: fractional.gpu.common
+        tasks_from: replan
+      when: __common_plan.hosts | length > 0 and not ansible_check_mode
 
     - name: Discover the cards that no host has told
       ansible.builtin.include_role:

@@ -88,3 +88,12 @@
       ansible.builtin.import_role:
         name: fractional.gpu.gpushare
         tasks_from: prune
+
+    - name: Undo what was done to the host
+      ansible.builtin.include_role:
+        name: "{{ __common_role }}"
+        tasks_from: remove
+      loop: [fractional.gpu.toolkit, fractional.gpu.driver]
+      loop_control:
+        loop_var: __common_role
+      when: __common_host.prepared | default(false)

@@ -19,6 +19,8 @@ class ActionModule(ActionBase):
             findings += _inventory.check_limit(task_vars.get("ansible_limit"), task_vars["ansible_play_hosts_all"])
             stop_on_errors(findings)
             settings = _settings.read(task_vars, self._templar.template)
+            for host in task_vars["groups"].get(_inventory.GROUP, []):
+                _settings.for_host(task_vars["hostvars"][host], lambda value: value)
             image.name(settings["image_push"])
             if self._task.args["needs_profiles"]:
                 stop_on_errors(_profiles.parse(settings["profiles"])[1])
@@ -26,4 +28,4 @@ class ActionModule(ActionBase):
             return {"failed": True, "msg": str(error)}
         except image.BuildError as error:
             return {"failed": True, "msg": f"gpu_sharing_image_push: {error}"}
-        return {"changed": False}
+        return {"changed": False, "surveys": self._task.args["needs_profiles"]}

@@ -23,12 +23,15 @@ class LookupModule(LookupBase):
     def run(self, terms: list[Any], variables: Any = None, **kwargs: Any) -> list[Any]:
         settings = _settings.read(variables, self._templar.template)
         hosts = []
+        prepared = variables.get("__common_prepared_hosts", [])
         outside_limit: list[str] = []
         unreachable: list[str] = []
         for name in [] if settings["files"] else variables["groups"].get(GROUP, []):
             own = variables["hostvars"][name]
             nvml, facts = own.get("__common_nvml", {}), own.get("__common_host", {})
-            if "status" in nvml and "containerd" in facts:
+            # A host on which a role has failed was not observed again.
+            has_failed = name in prepared and "__common_prepared" not in own
+            if "status" in nvml and "containerd" in facts and not has_failed:
                 hosts.append(
                     {"name": name, "nvml": nvml, "facts": facts, "node_name": own.get("gpu_sharing_node_name")}
                 )
@@ -42,6 +45,7 @@ class LookupModule(LookupBase):
             "chart_digests": {chart.parent.name: _digest(chart.parent) for chart in charts.glob("*/Chart.yaml")},
             "hosts_outside_limit": outside_limit,
             "hosts_unreachable": unreachable,
+            "prepared": bool(prepared),
         }
         return [{"hosts": hosts, "charts": str(charts), "scratch": constants.DEFAULT_LOCAL_TMP, "request": request}]
 

@@ -9,6 +9,8 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ._findings import GpuError
 
+HOST_OPTIONS = {"settings": {"type": "dict", "required": True}}
+
 
 def run(argument_spec: Mapping[str, Any], work: Callable[[dict[str, Any], bool], Mapping[str, Any]]) -> None:
     """`work` takes the parameters and whether this is check mode. Its `warnings` become Ansible's."""

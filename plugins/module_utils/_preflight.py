@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from ._cluster import ApiError, Cluster, Object
 from ._findings import ERROR, Finding, GpuError
@@ -70,6 +70,7 @@ TO_ADOPT: Rights = {
     ("", "events", True): "list",
     ("apps", "controllerrevisions", True): "list",
 }
+TO_PREPARE_HOSTS: Rights = {("coordination.k8s.io", "leases", True): "get"}
 # Its chart grants the Operator nearly everything.
 TO_OPERATE: Rights = {("*", "*", False): "*"}
 
@@ -105,8 +106,8 @@ def evict(cluster: Cluster, pod: PodRef, dry_run: bool = False) -> str | None:
     return None
 
 
-def blocked_evictions(cluster: Cluster, steps: Steps) -> Iterator[Finding]:
-    for pod in (pod for goal in steps.all_goals.values() for pod in goal["evict"]):
+def blocked_evictions(cluster: Cluster, steps: Steps, drained: Sequence[PodRef] = ()) -> Iterator[Finding]:
+    for pod in [*drained, *(pod for goal in steps.all_goals.values() for pod in goal["evict"])]:
         objection = evict(cluster, pod, dry_run=True)
         if objection:
             where, message = f"pod {pod['namespace']}/{pod['name']}", f"it cannot be evicted: {objection.rstrip('.')}."

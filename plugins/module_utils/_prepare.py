@@ -6,7 +6,19 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
-from . import _adoption, _export, _guards, _helm, _installed, _observe, _preflight, _profiles, _selectors, _steps
+from . import (
+    _adoption,
+    _export,
+    _guards,
+    _helm,
+    _host_steps,
+    _installed,
+    _observe,
+    _preflight,
+    _profiles,
+    _selectors,
+    _steps,
+)
 from ._cluster import Cluster
 from ._findings import ERROR, WARNING, Finding, GpuError, as_result, stop_on_errors
 from ._installed import Installed
@@ -63,6 +75,7 @@ def prepare(verb: str, request: Request, hosts: Sequence[Host], charts: str, scr
         plan = make_plan([], _only(seen, list(steps.all_goals)))
         findings = [finding for finding in seen.findings if finding.severity == ERROR]
         findings += _guards.for_uninstall(seen, installed, request, steps)
+        on_hosts = _host_steps.for_uninstall(seen)
     else:
         plan = make_plan(profiles, seen, request.mig_naming(installed))
         steps = _steps.for_install(plan, seen, installed, request)
@@ -70,30 +83,39 @@ def prepare(verb: str, request: Request, hosts: Sequence[Host], charts: str, scr
         relabels = request.runs_discovery(installed) or _adoption.steers_operator(profiles, installed, request)
         vanishing = _selectors.vanishing(seen, steps.goals, plan.mig_naming) if relabels else {}
         findings += _selectors.broken(_selectors.read_workloads(cluster), vanishing) if vanishing else []
+        on_hosts, found = ({}, []) if request.prepared else _host_steps.for_install(plan, seen, installed, request)
+        findings = _host_steps.without_mended(findings, on_hosts) + found
+    if on_hosts and verb != "plan":
+        _preflight.require_rights(cluster, "kube-node-lease", _preflight.TO_PREPARE_HOSTS)
     returning = {name for name, goal in steps.all_goals.items() if goal["mark"] and not goal["profile"]}
+    awaited = steps.held.keys() & {step["node"] for step in on_hosts.values()}
     plan = plan.without_resources(steps.held.keys(), "unchanged").without_resources(returning, "the Operator's own")
+    plan = plan.without_resources(awaited, "known once its driver works")
+    steps.unfinished = [name for name in steps.unfinished if name not in awaited]
+    first = _host_steps.table(on_hosts)
     environment, paths = _helm.environment(settings["kubeconfig"]), {}
     if verb == "plan" and settings["export"]:
         # Committing the files is the way out of these.
         findings = [f for f in findings if f.code not in ("operator-managed", "commit-first")]
         findings = [replace(f, severity=WARNING) if f.code in _CONSENTS else f for f in findings]
-        result = _checked(plan, findings)
+        result = _checked(plan, findings, first)
         files = _export.write(settings["export"], plan, installed, steps, _helm.require(environment["PATH"])[0], charts)
         return {**result, "table": [*result["table"], "", *(f"Wrote {path}" for path in files)]}
     if verb == "plan":
-        return _checked(plan, findings)
+        return _checked(plan, findings, first)
 
     helm_version = None
     if not any(finding.severity == ERROR for finding in findings):
         helm, helm_version = _helm.require(environment["PATH"])
         paths = _helm.charts(helm, [*steps.releases, *steps.releases_last], charts, scratch, settings["registry"])
         findings += _helm.unrenderable(helm, paths, steps.releases, installed.version)
-        findings += _preflight.blocked_evictions(cluster, steps)
-    if steps.discover:
+        findings += _preflight.blocked_evictions(cluster, steps, _host_steps.evictions(on_hosts, seen))
+    if steps.discover or (on_hosts and verb == "install"):
         # What is worth a warning is known only from the second look.
         findings = [finding for finding in findings if finding.severity == ERROR]
     return {
-        **_checked(plan, findings),
+        **_checked(plan, findings, first),
+        "hosts": on_hosts,
         "steps": asdict(_steps.discovery_only(steps) if steps.discover else steps),
         "charts": paths,
         "operator_namespace": settings["namespace"] if OPERATOR in steps.wanted else installed.home.operator,
@@ -122,8 +144,8 @@ def _only(seen: Observation, names: Sequence[str]) -> Observation:
     return Observation({name: seen.nodes[name] for name in names}, [])
 
 
-def _checked(plan: Plan, findings: list[Finding]) -> dict[str, Any]:
-    result = {"nodes": plan.nodes_as_result(), "table": plan.table()}
+def _checked(plan: Plan, findings: list[Finding], notes: Sequence[str] = ()) -> dict[str, Any]:
+    result = {"nodes": plan.nodes_as_result(), "table": [*plan.table(), *notes]}
     stop_on_errors(findings, **result)
     return {**result, "findings": as_result(findings)}
 

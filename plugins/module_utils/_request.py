@@ -25,6 +25,8 @@ class Request:
     hosts_unreachable: Sequence[str] = ()
     # Whether this run has installed discovery and is now looking again.
     discovered: bool = False
+    # Likewise, whether it has been through the roles driver and toolkit.
+    prepared: bool = False
 
     @property
     def imports_image(self) -> bool:

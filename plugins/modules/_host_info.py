@@ -2,21 +2,23 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: _host_info
-short_description: Read what identifies a host, and our images on it
+short_description: Read what identifies a host, what we have done on it, and what it needs
 description: Private to this collection's roles; it may change in any release.
 author: The fractional.gpu authors
-options: {}
+extends_documentation_fragment: fractional.gpu._host
+options:
+  survey: {description: Also find what the roles driver and toolkit would do., type: bool, required: true}
 """
 
 from typing import Any
 
-from ..module_utils import _host, _images, _module
+from ..module_utils import _host, _images, _module, _survey, _undo
 from ..module_utils._containerd import Containerd
 
-ARGUMENTS: dict[str, object] = {}
+ARGUMENTS = {**_module.HOST_OPTIONS, "survey": {"type": "bool", "required": True}}
 
 
-def work(_params: dict[str, Any], _check_mode: bool) -> dict[str, Any]:
+def work(params: dict[str, Any], _check_mode: bool) -> dict[str, Any]:
     containerd = Containerd.find()
     images = containerd.images() if containerd else {}
     return {
@@ -25,6 +27,8 @@ def work(_params: dict[str, Any], _check_mode: bool) -> dict[str, Any]:
         "cdi": containerd.has_cdi() if containerd else None,
         "pinned_images": [name for name, pinned in images.items() if pinned],
         "recorded_images": _images.recorded(),
+        "prepared": bool(_undo.load()["parts"]),
+        "work": _survey.survey(params["settings"]) if params["survey"] else {},
     }
 
 

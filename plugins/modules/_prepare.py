@@ -35,9 +35,10 @@ def work(params: dict[str, Any], _check_mode: bool) -> dict[str, Any]:
     try:
         result = prepare(params["verb"], request, hosts, controller["charts"], controller["scratch"])
     except GpuError as error:
-        if not request.discovered:
+        done = ["the hosts were prepared"] * request.prepared + ["discovery was installed"] * request.discovered
+        if not done:
             raise
-        message = str(error).replace("Nothing was changed.", "Only discovery was installed; `uninstall` removes it.")
+        message = str(error).replace("Nothing was changed.", f"Only {' and '.join(done)}; `uninstall` undoes that.")
         raise GpuError(message, **error.result) from None
     return {**result, "image": request.image, "warnings": [str(Finding(**finding)) for finding in result["findings"]]}
 

@@ -13,15 +13,19 @@ import yaml
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
 from ..module_utils._findings import ERROR, Finding, GpuError, nearest, show, stop_on_errors, suggest
+from ..module_utils._host import boot_id
 
 ROOT = Path(__file__).parents[2]
 PREFIX = "gpu_sharing_"
-HOST_VARIABLES = ("gpu_sharing_node_name",)
+_FOR_HOSTS = "driver driver_branch driver_module driver_upgrade toolkit toolkit_version default_runtime remove_packages"
+HOST_VARIABLES = tuple(PREFIX + name for name in ["node_name", *_FOR_HOSTS.split()])
 _FORMS = {
     "namespace": (r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", "gpu-sharing"),
     "registry": (r"[A-Za-z0-9][A-Za-z0-9.-]*(:\d+)?(/[a-z0-9._-]+)*/?", "mirror.example.com, with no scheme"),
     "image": (r"[A-Za-z0-9][A-Za-z0-9._:@-]*(/[A-Za-z0-9._:@-]+)*", "registry.example.com/team/gpushare:0.1.0"),
     "timeout": (r"[1-9]\d{0,4}", "300"),
+    "driver_branch": (r"[4-9]\d[05]", "580"),
+    "toolkit_version": (r"\d+\.\d+\.\d+", "1.20.0"),
 }
 
 
@@ -33,16 +37,7 @@ def specification() -> dict[str, Any]:
 
 def read(variables: Mapping[str, Any], template: Callable[[Any], Any]) -> dict[str, Any]:
     """The cluster's settings without their prefix: checked, with defaults, and with absolute paths."""
-    settings, findings = {}, []
-    for name, option in specification().items():
-        if name in HOST_VARIABLES:
-            continue
-        value = template(variables[name]) if name in variables else None
-        try:
-            settings[name.removeprefix(PREFIX)] = _checked(name, option, value)
-        except GpuError as error:
-            findings.append(Finding(ERROR, "variable-invalid", name, str(error), error.result["fix"]))
-    stop_on_errors(findings)
+    settings = _read([name for name in specification() if name not in HOST_VARIABLES], variables, template)
     if settings["image"] and settings["image_push"]:
         message = "it names a ready image, and gpu_sharing_image_push asks to build one."
         stop_on_errors([Finding(ERROR, "variable-invalid", "gpu_sharing_image", message, "Keep one of them.")])
@@ -53,6 +48,24 @@ def read(variables: Mapping[str, Any], template: Callable[[Any], Any]) -> dict[s
     settings["files"] = [_absolute(path) for path in settings["files"]]
     for output in ("verify_json", "verify_junit", "export"):
         settings[output] = settings[output] and _absolute(settings[output])
+    return settings
+
+
+def for_host(variables: Mapping[str, Any], template: Callable[[Any], Any]) -> dict[str, Any]:
+    """All that a host's modules are told."""
+    settings = _read([*HOST_VARIABLES, f"{PREFIX}allow", f"{PREFIX}timeout"], variables, template)
+    return {**settings, "host": variables["inventory_hostname"], "controller_boot_id": boot_id() or None}
+
+
+def _read(names: Iterable[str], variables: Mapping[str, Any], template: Callable[[Any], Any]) -> dict[str, Any]:
+    settings, findings = {}, []
+    for name in names:
+        value = template(variables[name]) if name in variables else None
+        try:
+            settings[name.removeprefix(PREFIX)] = _checked(name, specification()[name], value)
+        except GpuError as error:
+            findings.append(Finding(ERROR, "variable-invalid", name, str(error), error.result["fix"]))
+    stop_on_errors(findings)
     return settings
 
 

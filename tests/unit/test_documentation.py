@@ -49,6 +49,7 @@ def test_the_manual_lists_every_finding_code():
     source = "".join(path.read_text() for path in (ROOT / "plugins").glob("*_utils/*.py"))
     in_findings = re.findall(r'(?:ERROR|WARNING|NOTE),\s+"([a-z-]+)"', source)
     in_profiles = re.findall(r'"((?:profile|unit)-[a-z-]+)"', source)
+    in_findings += re.findall(r'(?:refuse|warn|NoRecipe)\(\s*"([a-z-]+)"', source)
     rows = re.findall(r"^\| `([a-z-]+)`", (ROOT / "docs/troubleshooting.md").read_text(), re.MULTILINE)
     assert sorted(rows) == sorted({*in_findings, *in_profiles})
 

@@ -22,6 +22,7 @@ EXAMPLES = {
         [node("tower", T4), node("altra", T4, architecture="arm64")],
         ["nvidia.com/gpu: 4", "by-memory (gpushare)"],
     ),
+    "k3s-ansible.yml": ([node("a", T4)], ["nvidia.com/gpu: 4"]),
     "kubeadm.yml": ([node("a", T4), node("b", A100)], ["inference (mps)", "nvidia.com/gpu: 2"]),
     "operator.yml": ([node("t4-01", T4), node("b", A100)], ["nvidia.com/gpu: 4", "nvidia.com/mig-1g.10gb: 4"]),
     "gke.yml": ([gke(labels={**OPT_OUT, **T4})], ["shared (time-slicing)", "nvidia.com/gpu: 4"]),

@@ -22,7 +22,7 @@ argument_specs:
         description: >-
           Consent to disruption. Without evict, a run that would take GPUs from running pods stops first. Without
           takeover, so does one that would replace what somebody has set up on a GPU Operator. Without reboot, so does
-          one for which the MIG manager may reboot a node.
+          one for which a host must be drained and rebooted, or the MIG manager may reboot a node.
         type: list
         elements: str
         choices: [evict, reboot, takeover]
@@ -107,3 +107,34 @@ argument_specs:
       gpu_sharing_node_name:
         description: Set for a host. The name of its Node, where the machine ID does not tell.
         type: str
+      gpu_sharing_driver:
+        description: For each host. False leaves its driver alone.
+        type: bool
+        default: true
+      gpu_sharing_driver_branch:
+        description: For each host. The driver's branch, such as 580. A driver of another branch is replaced.
+        type: int
+      gpu_sharing_driver_module:
+        description: For each host. The kind of kernel module. auto goes by card and branch, and keeps one that works.
+        type: str
+        choices: [auto, open, proprietary]
+        default: auto
+      gpu_sharing_driver_upgrade:
+        description: For each host. Upgrade the driver's packages to their newest version.
+        type: bool
+        default: false
+      gpu_sharing_toolkit:
+        description: For each host. False leaves its container toolkit, CDI specification and runtime alone.
+        type: bool
+        default: true
+      gpu_sharing_toolkit_version:
+        description: For each host. The toolkit's version. By default one from 1.19.1 on is kept, and else 1.20.0 comes.
+        type: str
+      gpu_sharing_default_runtime:
+        description: For each host. Make NVIDIA's runtime the default of containerd.
+        type: bool
+        default: false
+      gpu_sharing_remove_packages:
+        description: For each host. Lets uninstall also remove the packages that install added.
+        type: bool
+        default: false

@@ -6,6 +6,8 @@
       fractional.gpu.nvml_info:
       register: __common_nvml
 
-    - name: Read the host's identity and images
+    - name: Read the host's identity, and find what it needs
       fractional.gpu._host_info:
+        settings: "{{ lookup('fractional.gpu._settings', 'host') }}"
+        survey: "{{ __common_inventory.surveys and __common_prepared is not defined }}"
       register: __common_host

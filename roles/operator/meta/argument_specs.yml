@@ -22,7 +22,7 @@ argument_specs:
         description: >-
           Consent to disruption. Without evict, a run that would take GPUs from running pods stops first. Without
           takeover, so does one that would replace what somebody has set up on a GPU Operator. Without reboot, so does
-          one for which the MIG manager may reboot a node.
+          one for which a host must be drained and rebooted, or the MIG manager may reboot a node.
         type: list
         elements: str
         choices: [evict, reboot, takeover]

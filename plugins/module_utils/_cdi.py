@@ -1,0 +1,88 @@
+"""The CDI specification, which the toolkit's own units write at each boot and after each driver upgrade."""
+
+from __future__ import annotations
+
+import functools
+import re
+from pathlib import Path
+
+from . import _commands, _host, _nvml, _services, _undo
+from ._findings import GpuError
+from ._host import CONTAINER, JETSON, Machine
+from ._undo import Ledger
+from ._work import Work
+
+# Without persistence mode, each reading takes seconds.
+_nvml_once = functools.cache(_nvml.read)
+
+SERVICE, WATCHER = "nvidia-cdi-refresh.service", "nvidia-cdi-refresh.path"
+UNIT_SETTINGS = f"/etc/systemd/system/{SERVICE}.d/fractional-gpu.conf"
+_ENVIRONMENT = "/etc/nvidia-container-toolkit/nvidia-cdi-refresh.env"
+_BY_HAND = "/etc/cdi/nvidia.yaml"
+_READS_CDI_0_7 = (1, 7, 16)
+_OLD_SCHEMA = "Environment=NVIDIA_CTK_CDI_GENERATE_FEATURE_FLAGS=no-additional-gids-for-device-nodes\n"
+# The unit looks for the kernel module's file, which a container does not have.
+_NO_MODULE_FILE = "ExecCondition=\n"
+
+
+def plan(work: Work, machine: Machine, containerd: tuple[int, ...], new_toolkit: bool) -> None:
+    if machine.driver_owner:
+        return
+    settings = _NO_MODULE_FILE if machine.kind in (CONTAINER, JETSON) else ""
+    settings += _OLD_SCHEMA if containerd and containerd < _READS_CDI_0_7 else ""
+    if settings:
+        work.write({UNIT_SETTINGS: f"[Service]\n{settings}".encode()}, "fit the CDI refresh to this host")
+    if _path() != Path(_BY_HAND) and not _is_current(Path(_BY_HAND)):
+        work.write({_BY_HAND: None}, "set a stale CDI specification aside")
+    work.steps += [f"enable {unit}" for unit in _services.disabled([SERVICE, WATCHER])]
+    if new_toolkit or (_driver_answers(machine) and not _is_current(_path())):
+        work.steps.append(f"write the CDI specification {_path()}")
+
+
+def refresh(ledger: Ledger, machine: Machine, unit_changed: bool) -> None:
+    if machine.driver_owner:
+        return
+    if unit_changed:
+        _commands.run("systemctl", "daemon-reload")
+    if _commands.unit_property(SERVICE, "LoadState") != "loaded":
+        raise GpuError(f"The toolkit on this host has no {SERVICE}. Install NVIDIA's packages, which bring it.")
+    if not _driver_answers(machine):
+        raise GpuError("The toolkit is installed, but without a working driver it can write no CDI specification.")
+    _services.enable(ledger, [WATCHER, SERVICE])
+    path = _path()
+    if not _is_current(path):
+        _services.command(SERVICE, "restart")
+    if not _is_current(path):
+        raise GpuError(f"{SERVICE} wrote no current {path}: {_commands.last_words(SERVICE)} It needs nvidia-smi.")
+    # containerd can miss a specification that was moved into place, but not a write.
+    with path.open("r+b") as file:
+        first = file.read(1)
+        file.seek(0)
+        file.write(first)
+
+
+def withdraw() -> None:
+    """The specification names the toolkit's hooks."""
+    _commands.attempt("systemctl", "stop", WATCHER)
+    _path().unlink(missing_ok=True)
+
+
+def _path() -> Path:
+    chosen = re.findall(r"""(?m)^NVIDIA_CTK_CDI_OUTPUT_FILE_PATH=["']?([^"'\s]+)""", _host.text(Path(_ENVIRONMENT)))
+    return Path(chosen[-1] if chosen else "/var/run/cdi/nvidia.yaml")
+
+
+def _driver_answers(machine: Machine) -> bool:
+    return machine.kind == JETSON or _nvml_once()["status"] == "ok"
+
+
+def _is_current(path: Path) -> bool:
+    """It names libraries by their version, so an old one mounts files that are gone."""
+    text = (_undo.read(path) or b"").decode(errors="replace")
+    # Sockets under /run come and go with their services.
+    files = [
+        name for name in re.findall(r"""hostPath"?: *["']?([^"'\s,]+)""", text) if ".so" in name and "/run/" not in name
+    ]
+    cards = [gpu["uuid"] for gpu in _nvml_once()["gpus"] if gpu["uuid"] and not gpu["mig_enabled"]]
+    names_cards = "GPU-" not in text or all(uuid in text for uuid in cards)
+    return bool(text) and names_cards and all(Path(name).exists() for name in files)

@@ -1,0 +1,90 @@
+"""Which of the work that the hosts have found is ours to do, which only the cluster can tell. Pure."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TypedDict
+
+from . import _clouds, _drain, _goals, _marks, _operator_values
+from ._findings import ERROR, Finding, listing
+from ._installed import Installed
+from ._names import PROFILE_LABEL
+from ._objects import dig, full_name, labels_of, offered
+from ._observe import NodeView, Observation
+from ._plan import PLANNED, UNKNOWN, Plan
+from ._request import Request
+
+# These are about a state that the roles are about to change.
+_MENDED = ("driver-not-ready", "card-unknown", "cdi-off", "node-held", "node-out-of-reach")
+
+
+class HostStep(TypedDict):
+    node: str
+    # Each role that is ours to run, with what it will do. A new driver gives the toolkit work that is not listed.
+    roles: dict[str, list[str]]
+    # What the node offers, and must offer and prove again after a reboot.
+    offers: dict[str, int]
+    reboots: bool
+
+
+def for_install(
+    plan: Plan, seen: Observation, installed: Installed, request: Request
+) -> tuple[dict[str, HostStep], list[Finding]]:
+    steps, findings = {}, []
+    for name, view in seen.nodes.items():
+        if not view.host or name not in plan.nodes or plan.nodes[name].state not in (PLANNED, UNKNOWN):
+            continue
+        found = view.host.facts.get("work", {})
+        ours = {role: work for role, work in found.items() if not _is_owned(role, view, seen, installed, request)}
+        findings += [Finding(**finding) for work in ours.values() for finding in work["findings"]]
+        roles = {role: work["steps"] for role, work in ours.items()}
+        if any(roles.values()):
+            offers = offered(view.node) if PROFILE_LABEL in labels_of(view.node) else {}
+            reboots = bool(dig(ours, "driver", "reboot"))
+            steps[view.host.name] = HostStep(node=name, roles=roles, offers=offers, reboots=reboots)
+            findings += _lost_pods(view, len(seen.nodes) == 1, request) if reboots else []
+    return steps, findings
+
+
+def for_uninstall(seen: Observation) -> dict[str, HostStep]:
+    views = [(view.host, name) for name, view in seen.nodes.items() if view.host and view.host.facts.get("prepared")]
+    return {host.name: HostStep(node=name, roles={}, offers={}, reboots=False) for host, name in views}
+
+
+def without_mended(findings: Sequence[Finding], steps: dict[str, HostStep]) -> list[Finding]:
+    places = [f"node {step['node']}" for step in steps.values()]
+    return [finding for finding in findings if not (finding.where in places and finding.code in _MENDED)]
+
+
+def evictions(steps: dict[str, HostStep], seen: Observation) -> list[_goals.PodRef]:
+    views = [seen.nodes[step["node"]] for step in steps.values() if step["reboots"]]
+    return [ref for v in views for ref in _goals.refs(_drain.leaving(v.node, v.pods, len(seen.nodes) == 1))]
+
+
+def table(steps: dict[str, HostStep]) -> list[str]:
+    lines = []
+    for host, step in steps.items():
+        texts = [f"  {text}" for texts in step["roles"].values() for text in texts]
+        lines += ["", f"First, on host {host}:", *texts] if texts else []
+    return lines
+
+
+def _is_owned(role: str, view: NodeView, seen: Observation, installed: Installed, request: Request) -> bool:
+    if view.pool and (view.pool.has_driver or view.pool.provider == _clouds.GKE):
+        return True
+    if installed.operator:
+        switch = "nvidia.com/gpu.deploy." + ("driver" if role == "driver" else "container-toolkit")
+        return installed.operator.runs(role) and labels_of(view.node).get(switch) not in ("false", "pre-installed")
+    if not request.uses_operator(installed):
+        return False
+    values = _operator_values.record(list(seen.nodes.values()), installed)["values"]
+    return dig(_marks.merged(values, request.settings["operator_values"]), role, "enabled") is not False
+
+
+def _lost_pods(view: NodeView, is_alone: bool, request: Request) -> Iterator[Finding]:
+    lost = [full_name(pod) for pod in _drain.leaving(view.node, view.pods, is_alone) if not _drain.controller_of(pod)]
+    if lost and "evict" not in request.settings["allow"]:
+        message = f"it must be drained for a reboot, and no controller would bring these pods back: {listing(lost)}."
+        yield Finding(
+            ERROR, "needs-evict", f"node {view.name}", message, "Stop them, or add evict to gpu_sharing_allow."
+        )

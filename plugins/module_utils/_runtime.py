@@ -1,0 +1,103 @@
+"""Changes the container runtime's config, restarts it, and goes back if it does not come up well."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from . import _commands, _runtime_plan, _runtime_state
+from ._findings import GpuError, listing
+from ._runtime_plan import TRIAL, RuntimeWork
+from ._runtime_state import CONTAINERD, Runtime
+from ._undo import Ledger
+from ._wait import polls
+from ._work import Settings
+
+PART = "runtime"
+# How long CRI may stay silent once its service says that it is ready.
+_GRACE_SECONDS = 10
+
+
+def ensure(settings: Settings, check_mode: bool) -> dict[str, Any]:
+    work = _runtime_plan.plan(settings)
+    wish = work.wish
+    return _carry_out(work, settings, check_mode, lambda runtime: _runtime_plan.lacks(runtime, wish) if wish else [])
+
+
+def remove(settings: Settings, check_mode: bool) -> dict[str, Any]:
+    work, runtime = RuntimeWork(settings["host"]), _runtime_state.find()
+    files, warnings = Ledger(PART).originals()
+    work.write(files, "restore")
+    # K3s forgets a runtime whose program has gone only as it starts.
+    is_stale = runtime and runtime.layout != CONTAINERD and runtime.handler is not None
+    is_stale = is_stale and settings["remove_packages"] and not _commands.find("nvidia-container-runtime")
+    if runtime and (work.files or is_stale):
+        _runtime_plan.plan_restart(work, runtime, "without our changes")
+    result = {**_carry_out(work, settings, check_mode, lambda _: []), "warnings": warnings}
+    if not check_mode:
+        Ledger(PART).write(files)
+    return result
+
+
+def confirm() -> None:
+    Ledger(TRIAL).set("files", None)
+
+
+def roll_back(service: str, address: str, seconds: int) -> str:
+    """Returns how it went."""
+    Ledger(PART).write(Ledger(TRIAL).originals()[0])
+    problem = _restart(service, address, frozenset(["RuntimeReady"]), seconds, lambda _: [])
+    confirm()
+    if problem:
+        return f"Its files are as they were, but even so {problem} See to this node now."
+    return "The change was rolled back, and the runtime answers again."
+
+
+def _carry_out(
+    work: RuntimeWork, settings: Settings, check_mode: bool, lacks: Callable[[Runtime], list[str]]
+) -> dict[str, Any]:
+    runtime = work.runtime
+    result = {**work.as_result(), "service": runtime and runtime.service, "address": runtime and runtime.address}
+    if check_mode:
+        return result
+    if not (runtime and runtime.service):
+        confirm()
+        return result
+    for path, content in work.files.items():
+        Ledger(TRIAL).note(path, content)
+    Ledger(PART).write(work.files)
+    problem = _restart(runtime.service, runtime.address, runtime.status.conditions, settings["timeout"], lacks)
+    if problem:
+        outcome = roll_back(runtime.service, runtime.address, settings["timeout"])
+        raise GpuError(f"On host {work.host}, after the restart, {problem} {outcome} No further node was begun.")
+    return result
+
+
+def _restart(
+    service: str, address: str, conditions: frozenset[str], seconds: int, lacks: Callable[[Runtime], list[str]]
+) -> str | None:
+    """Returns what is wrong afterwards."""
+    earlier = _commands.unit_property(service, "InvocationID")
+    _commands.attempt("systemctl", "reset-failed", service)
+    # K3s's unit would block for ever.
+    _commands.run("systemctl", "--no-block", "restart", service)
+    problem, active_since = f"{service} did not start within {seconds} s", None
+    for _ in polls(seconds):
+        if _commands.unit_property(service, "InvocationID") == earlier:
+            continue
+        state = _commands.unit_property(service, "SubState")
+        if state == "failed" or state.startswith("auto-restart"):
+            problem = f"{service} does not start"
+            break
+        if state == "running":
+            runtime, active_since = _runtime_state.at(address), active_since or time.monotonic()
+            missing = [*sorted(conditions - runtime.status.conditions), *lacks(runtime)] if runtime else []
+            if runtime and not missing:
+                return None
+            problem = f"{service} is active, but " + (f"lacks {listing(missing)}" if runtime else "CRI does not answer")
+            if time.monotonic() - active_since > _GRACE_SECONDS:
+                break
+    log = _commands.attempt("journalctl", "--output=cat", "--lines=300", f"--unit={service}").stdout.splitlines()
+    errors = [line[:400] for line in log if any(word in line.lower() for word in ("error", "fatal", "fail"))]
+    return f"{problem}: {' '.join(errors[-3:]).rstrip('.')}." if errors else f"{problem}."

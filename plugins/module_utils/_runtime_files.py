@@ -1,0 +1,78 @@
+"""containerd's config files, and what containerd itself makes of them and of an edit."""
+
+from __future__ import annotations
+
+import glob
+import json
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from . import _commands, _runtime_config, _toml, _undo
+from ._findings import GpuError, listing
+from ._runtime_config import Wish
+
+# Without a version, containerd reads a file in its oldest format.
+_NEW_FILE = "version = 2\n"
+
+
+def load(root: Path) -> dict[str, str]:
+    """The root file and all that it imports, in the order in which they count."""
+    texts: dict[str, str] = {}
+    queue = [root]
+    for path in queue:
+        if str(path) in texts:
+            continue
+        text = (_undo.read(path) or b"").decode(errors="surrogateescape")
+        try:
+            document = _toml.parse(text)
+        except _toml.TomlError as error:
+            raise GpuError(f"in {path}, {error}.") from None
+        texts[str(path)] = text if document.spans or path != root else _NEW_FILE + text
+        for pattern in _toml.strings(document.values().get(("imports",))):
+            queue += map(Path, sorted(glob.glob(str(path.parent / pattern))))  # noqa: PTH207 (it may be absolute)
+
+    root_version, *others = (_runtime_config.version_of(_toml.parse(text), 1) for text in texts.values())
+    for name, version in zip(list(texts)[1:], others):
+        if version > root_version:
+            raise GpuError(f"{name} is of config version {version}, and {root} only of version {root_version}.")
+    return texts
+
+
+def edited(program: str, texts: Mapping[str, str], wish: Wish) -> dict[str, str]:
+    """The one file that must change, if any. It is the last with a CRI section, which before 2.1 hides all others."""
+    documents = {name: _toml.parse(text) for name, text in texts.items()}
+    root = next(iter(texts))
+    root_version = _runtime_config.version_of(documents[root], 1)
+    sections = {
+        name: _runtime_config.section_for(_runtime_config.version_of(documents[name], root_version)) for name in texts
+    }
+    target = next((name for name in reversed(list(texts)) if documents[name].has(sections[name])), root)
+
+    written = {key[2:]: value for key, value in documents[target].values().items() if key[:2] == sections[target]}
+    edits = _runtime_config.edits(_runtime_config.cri_values(dump(program, texts)), written, wish)
+    changed = {target: _toml.with_values(texts[target], {sections[target] + k: v for k, v in edits.items()})}
+    require_only_ours(program, texts, {**texts, **changed}, wish)
+    return changed if edits else {}
+
+
+def require_only_ours(program: str, before: Mapping[str, str], after: Mapping[str, str], wish: Wish) -> None:
+    strays = _runtime_config.strays(dump(program, before), dump(program, after), wish)
+    if strays:
+        raise GpuError(f"adding NVIDIA's keys would also change {listing(strays)}.")
+
+
+def dump(program: str, texts: Mapping[str, str]) -> str:
+    with tempfile.TemporaryDirectory(prefix="fractional-gpu-") as folder:
+        copies = [f"{folder}/{number}.toml" for number in range(len(texts))]
+        for copy, text in zip(copies, texts.values()):
+            if ("imports",) in _toml.parse(text).spans:
+                text = _toml.with_values(text, {("imports",): json.dumps(copies[1:] if copy == copies[0] else [])})
+            Path(copy).write_bytes(text.encode(errors="surrogateescape"))
+        done = _commands.attempt(program, "--config", copies[0], "config", "dump", seconds=60)
+    if done.returncode:
+        complaint = _commands.complaint(done)
+        for copy, name in zip(copies, texts):
+            complaint = complaint.replace(copy, name)
+        raise GpuError(f"containerd cannot load it: {complaint}")
+    return done.stdout

@@ -1,0 +1,186 @@
+"""What the container runtime needs, held against the config in force. It changes nothing."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import _commands, _host, _runtime_files, _runtime_state, _undo
+from ._findings import GpuError, listing
+from ._runtime_config import HANDLER, Wish
+from ._runtime_state import CONTAINERD, RANCHERS, Runtime
+from ._undo import Ledger
+from ._work import Settings, Work
+
+# What the latest change has replaced, until the node has shown that it is well.
+TRIAL = "runtime-trial"
+_OPERATORS_FOLDER = "/usr/local/nvidia"
+_HAS_CDI_FROM = (1, 7)
+_BASE = re.compile(r'\{\{-?\s*template\s+"base"')
+# The base template opens the CRI table, which no template can open again, so the key goes before it.
+# Only containerd 1.7 reads that, and a K3s with containerd 2 prefers the second file.
+_CDI_LINE = 'plugins."io.containerd.grpc.v1.cri".enable_cdi = true\n'
+_TEMPLATES = {
+    "config.toml.tmpl": f'# Written by fractional.gpu.\n{_CDI_LINE}{{{{ template "base" . }}}}\n',
+    "config-v3.toml.tmpl": '# fractional.gpu: hides config.toml.tmpl from containerd 2.\n{{ template "base" . }}\n',
+}
+
+
+@dataclass
+class RuntimeWork(Work):
+    # The one to restart, and what it must then have.
+    runtime: Runtime | None = None
+    wish: Wish | None = None
+
+
+def containerd_version() -> tuple[int, ...]:
+    runtime = _runtime_state.find()
+    return runtime.version if runtime else ()
+
+
+def default_handler() -> str | None:
+    runtime = _runtime_state.find()
+    return runtime.default if runtime else None
+
+
+def lacks(runtime: Runtime, wish: Wish) -> list[str]:
+    handler = runtime.handler
+    needs = {
+        f"the runtime {HANDLER}": handler is None or _is_misbound(runtime),
+        "SystemdCgroup": bool(wish.systemd and handler is not None and not handler.get("SystemdCgroup")),
+        "CDI": wish.cdi and not runtime.has_cdi,
+        f"{HANDLER} as its default": wish.default and runtime.default != HANDLER,
+    }
+    return [need for need, is_lacking in needs.items() if is_lacking]
+
+
+def plan(settings: Settings) -> RuntimeWork:
+    work, runtime = RuntimeWork(settings["host"]), _runtime_state.find()
+    if runtime is None:
+        _explain_absence(work)
+        return work
+    is_plain = runtime.layout == CONTAINERD
+    template = None if is_plain else _template(runtime.config.parent, runtime.version)
+    wish = Wish(
+        binary=_commands.find("nvidia-container-runtime") or "/usr/bin/nvidia-container-runtime",
+        cdi=runtime.version >= _HAS_CDI_FROM and (is_plain or template is None or _is_ours(template)),
+        default=settings["default_runtime"],
+        systemd=_runtime_state.kubelet_uses_systemd() if is_plain else None,
+        rebind=_is_misbound(runtime),
+    )
+    if template and not wish.cdi and not runtime.has_cdi:
+        message = f"CDI is off, and {template} is yours."
+        work.warn(
+            "runtime-manual", message, f"Upgrade {runtime.layout} to one with containerd 2, or set enable_cdi there."
+        )
+    needs = lacks(runtime, wish)
+    if not needs:
+        return work
+
+    try:
+        texts = _runtime_files.load(runtime.config)
+        files = _runtime_files.edited(runtime.program, texts, wish) if is_plain else _for_rancher(work, runtime, wish)
+    except GpuError as error:
+        _refuse_config(work, error)
+        return work
+    work.write(
+        {name: text.encode(errors="surrogateescape") for name, text in files.items()}, "edit the runtime's config"
+    )
+    plan_restart(work, runtime, f"to give it {listing(needs)}")
+    work.wish = wish
+    return work
+
+
+def plan_restart(work: RuntimeWork, runtime: Runtime, purpose: str) -> None:
+    if runtime.service is None:
+        work.refuse("runtime-unsafe", f"{runtime.layout} is no systemd service.", "Set gpu_sharing_toolkit: false.")
+        return
+    if _commands.unit_property(runtime.service, "KillMode") not in ("process", "none"):
+        message = f"a restart of {runtime.service} would end its containers."
+        work.refuse("runtime-unsafe", message, "Give the unit KillMode=process, as upstream's has.")
+    edited = _edited_since_start(runtime)
+    if edited:
+        message = f"{listing(edited)} changed after {runtime.service} started. If that breaks it, we could not go back."
+        work.refuse(
+            "runtime-unsafe", message, f"Run `systemctl restart {runtime.service}`, and see that the node is well."
+        )
+    work.runtime = runtime
+    work.steps.append(f"restart {runtime.service} {purpose}")
+
+
+def _for_rancher(work: Work, runtime: Runtime, wish: Wish) -> dict[str, str]:
+    """They write config.toml at each start, with the runtimes that they then find."""
+    folder, files = runtime.config.parent, {}
+    _check_template(work, _template(folder, runtime.version))
+    if wish.rebind and _binary(runtime).startswith(_OPERATORS_FOLDER) and Path(_binary(runtime)).exists():
+        message = (
+            f"{runtime.layout} prefers {_binary(runtime)}, which a GPU Operator has left, to the packaged runtime."
+        )
+        work.refuse("runtime-config", message, f"Move {_OPERATORS_FOLDER} away.")
+    if wish.cdi and not runtime.has_cdi:
+        now = _runtime_files.load(runtime.config)
+        _runtime_files.require_only_ours(
+            runtime.program, now, {**now, str(runtime.config): _CDI_LINE + now[str(runtime.config)]}, wish
+        )
+        files = {str(folder / name): text for name, text in _TEMPLATES.items() if not (folder / name).exists()}
+    if wish.default and runtime.default != HANDLER:
+        files[f"/etc/rancher/{runtime.layout}/config.yaml.d/90-fractional-gpu.yaml"] = f"default-runtime: {HANDLER}\n"
+    return files
+
+
+def _template(folder: Path, version: tuple[int, ...]) -> Path | None:
+    names = ["config.toml.tmpl"] if (1,) <= version < (2,) else ["config-v3.toml.tmpl", "config.toml.tmpl"]
+    return next((folder / name for name in names if (folder / name).exists()), None)
+
+
+def _is_ours(template: Path) -> bool:
+    return _undo.read(template) == _TEMPLATES[template.name].encode()
+
+
+def _check_template(work: Work, template: Path | None) -> None:
+    text = _host.text(template) if template else ""
+    finds_runtime = _BASE.search(text) or "ExtraRuntimes" in text or re.search(r"runtimes\.[\"']?nvidia", text)
+    if template and ("io.containerd.runtime.v1.linux" in text or not finds_runtime):
+        message = f"{template} replaces the whole generated config, with one that cannot run NVIDIA's runtime."
+        work.refuse("runtime-config", message, 'Remove it, or make it {{ template "base" . }} and your additions.')
+
+
+def _explain_absence(work: Work) -> None:
+    other = _runtime_state.other()
+    if other:
+        work.warn("runtime-manual", f"it runs {other[0]}, which this collection does not configure.", other[1])
+        return
+    folders = [folder for folder in map(_runtime_state.rancher_folder, RANCHERS) if folder.is_dir()]
+    for folder in folders:
+        _check_template(work, _template(folder, ()))
+    try:
+        _runtime_files.load(_runtime_state.DEFAULT_CONFIG)
+    except GpuError as error:
+        _refuse_config(work, error)
+    if not work.is_refused:
+        fix = "K3s and RKE2 find the toolkit as they start. For any other cluster, run this again once it is up."
+        work.warn("runtime-manual", "no container runtime answers CRI, so none was configured.", fix)
+
+
+def _refuse_config(work: Work, error: GpuError) -> None:
+    work.refuse("runtime-config", f"containerd's config cannot be used: {error}", "Correct or remove what is named.")
+
+
+def _binary(runtime: Runtime) -> str:
+    return str((runtime.handler or {}).get("BinaryName") or "")
+
+
+def _is_misbound(runtime: Runtime) -> bool:
+    binary = _binary(runtime)
+    return runtime.handler is not None and (binary.startswith(_OPERATORS_FOLDER) or not _commands.find(binary))
+
+
+def _edited_since_start(runtime: Runtime) -> list[str]:
+    if runtime.layout == CONTAINERD:
+        paths = [Path(name) for name in _runtime_files.load(runtime.config)]
+    else:
+        paths = [*runtime.config.parent.glob("*.tmpl"), *Path("/etc/rancher", runtime.layout).glob("config.yaml*/*")]
+        paths.append(Path("/etc/rancher", runtime.layout, "config.yaml"))
+    ours, started = Ledger(TRIAL).entries().get("files", {}), Path(runtime.address).stat().st_mtime
+    return [str(p) for p in paths if p.exists() and p.stat().st_mtime > started and str(p.resolve()) not in ours]

@@ -1,0 +1,13 @@
+---
+- name: Install the driver, which can take minutes to build, and ask NVML
+  fractional.gpu._driver:
+    settings: "{{ __driver_host }}"
+    drains: "{{ 'node' in __driver_step }}"
+  register: __driver_result
+
+# An include with a loop item of its own runs apart from the other hosts'.
+- name: Reboot one host at a time
+  ansible.builtin.include_tasks: reboot.yml
+  loop: "{{ [inventory_hostname] if __driver_result.reboot else [] }}"
+  loop_control:
+    loop_var: __driver_turn

@@ -1,0 +1,5 @@
+---
+- name: Restore the files that the driver needed, and remove its packages if asked
+  fractional.gpu._driver:
+    settings: "{{ __driver_host }}"
+    state: absent

@@ -1,0 +1,5 @@
+---
+__driver_settings: "{{ lookup('fractional.gpu._settings') }}"
+__driver_host: "{{ lookup('fractional.gpu._settings', 'host') }}"
+# On its own the role has no plan, and so no node.
+__driver_step: "{{ hostvars.localhost.__common_plan.hosts[inventory_hostname] | default({}) }}"

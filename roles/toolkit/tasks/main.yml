@@ -1,0 +1,14 @@
+---
+- name: Install the container toolkit, and write its CDI specification
+  fractional.gpu._toolkit:
+    settings: "{{ __toolkit_host }}"
+  register: __toolkit_result
+
+# An include with a loop item of its own runs apart from the other hosts'.
+- name: Configure the runtime on one host at a time
+  ansible.builtin.include_tasks: runtime.yml
+  loop: "{{ [inventory_hostname] if __toolkit_result.applies else [] }}"
+  loop_control:
+    loop_var: __toolkit_turn
+  vars:
+    __toolkit_state: present

@@ -1,0 +1,2 @@
+---
+__toolkit_host: "{{ lookup('fractional.gpu._settings', 'host') }}"
