@@ -2,12 +2,13 @@ BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 UV := "$(BIN)/uv" pip install --quiet --system-certs
 
-.PHONY: help env demo check test lab-preflight
+.PHONY: help env demo check test test-all lab-preflight
 .NOTPARALLEL:
 
 help:
 	@echo "make demo   start the lab and share its simulated GPUs (Linux, root)"
-	@echo "make test   everything, on the lab (Linux, root)"
+	@echo "make test   make check, and the product on the lab (Linux, root)"
+	@echo "make test-all  also the extended tests, and those of the lab itself"
 	@echo "make check  linters and the tests that need no lab"
 	@echo "make env    Python, Ansible, Helm, kubectl, crane and gpushare in .venv"
 
@@ -28,6 +29,9 @@ check: env
 
 test: lab-preflight check .venv/oldest/.ready
 	@dev/lab-tests
+
+test-all: lab-preflight check .venv/oldest/.ready
+	@dev/lab-tests --all
 
 lab-preflight:
 	@lab/ctl preflight

@@ -80,9 +80,13 @@ def await_offers(cluster: Cluster, name: str, offers: Mapping[str, int], seconds
 
 def give_up(cluster: Cluster, name: str) -> str:
     """A node that failed stays out of service, unless it is all that the cluster has."""
-    if _is_alone(cluster):
-        cordon(cluster, name, False)
-    is_cordoned = dig(_node(cluster, name), "spec", "unschedulable")
+    try:
+        if _is_alone(cluster):
+            cordon(cluster, name, False)
+        is_cordoned = dig(_node(cluster, name), "spec", "unschedulable")
+    except GpuError:
+        # The fault that led here is the one to report.
+        is_cordoned = True
     return f"Node {name} stays cordoned until an install or uninstall succeeds." if is_cordoned else ""
 
 

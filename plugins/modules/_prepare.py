@@ -36,9 +36,11 @@ def work(params: dict[str, Any], _check_mode: bool) -> dict[str, Any]:
         result = prepare(params["verb"], request, hosts, controller["charts"], controller["scratch"])
     except GpuError as error:
         done = ["the hosts were prepared"] * request.prepared + ["discovery was installed"] * request.discovered
-        if not done:
-            raise
-        message = str(error).replace("Nothing was changed.", f"Only {' and '.join(done)}; `uninstall` undoes that.")
+        unchanged = "Nothing was changed."
+        message = str(error).replace(unchanged, f"Only {' and '.join(done)}; `uninstall` undoes that." if done else unchanged)
+        if "table" in error.result:
+            # The role shows the plan before its errors end the run.
+            return {**error.result, "msg": message}
         raise GpuError(message, **error.result) from None
     return {**result, "image": request.image, "warnings": [str(Finding(**finding)) for finding in result["findings"]]}
 

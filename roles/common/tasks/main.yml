@@ -6,8 +6,6 @@
     discovered: "{{ __common_discovered | default(false) }}"
     controller: "{{ lookup('fractional.gpu._controller') }}"
   register: __common_plan
-  # Where there is a plan, it is shown before its errors end the run.
-  failed_when: __common_plan.table is not defined
 
 - name: Show the plan
   ansible.builtin.debug:

@@ -16,6 +16,4 @@
     ansible_become: false
     ansible_python_interpreter: "{{ ansible_playbook_python }}"
   register: __common_node_result
-  # Where a node is given up, the fault that led there is the one to report.
-  failed_when: __common_node_result is failed and __common_node.state != 'given-up'
   when: inventory_hostname in hostvars.localhost.__common_plan.hosts | default({})
