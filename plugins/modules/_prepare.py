@@ -37,7 +37,9 @@ def work(params: dict[str, Any], _check_mode: bool) -> dict[str, Any]:
     except GpuError as error:
         done = ["the hosts were prepared"] * request.prepared + ["discovery was installed"] * request.discovered
         unchanged = "Nothing was changed."
-        message = str(error).replace(unchanged, f"Only {' and '.join(done)}; `uninstall` undoes that." if done else unchanged)
+        message = str(error).replace(
+            unchanged, f"Only {' and '.join(done)}; `uninstall` undoes that." if done else unchanged
+        )
         if "table" in error.result:
             # The role shows the plan before its errors end the run.
             return {**error.result, "msg": message}

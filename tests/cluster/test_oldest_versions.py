@@ -43,9 +43,9 @@ def test_with_only_a_kubeconfig_a_mirror_and_a_namespace_that_was_there(lab, tmp
     try:
         assert "rack  shared" in lab.play("install", **oldest)
         assert lab.offered("rack") == {MEM: 94}
-        image = lab.get("daemonset", "-n", "machine-learning", "gpushare-agent")["spec"]["template"]["spec"]["containers"][0][
-            "image"
-        ]
+        image = lab.get("daemonset", "-n", "machine-learning", "gpushare-agent")["spec"]["template"]["spec"][
+            "containers"
+        ][0]["image"]
         index = json.loads(run("crane", "manifest", image).stdout)
         assert sorted(entry["platform"]["architecture"] for entry in index["manifests"]) == ["amd64", "arm64"]
         assert "installed in the namespace machine-learning" in lab.play("plan", fails=True)

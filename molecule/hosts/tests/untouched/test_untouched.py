@@ -1,0 +1,15 @@
+"""Holds after the refusals and check mode, and again after uninstall."""
+
+from tests.cluster.lab import Lab
+from tests.hosts.support import INVENTORY, ssh
+
+
+def test_packages_and_files_are_as_they_were(host):
+    name = host.check_output("hostname")
+    ssh(name, "sh -s /root/state.now", stdin=INVENTORY.with_name("state.sh").read_text())
+    assert host.run("diff /root/state.before /root/state.now").stdout == ""
+    assert host.run("ls -d /var/lib/fractional-gpu /var/run/cdi/nvidia.yaml /tmp/fractional-gpu-*").stdout == ""
+
+
+def test_the_cluster_has_nothing_of_ours_and_no_cordon():
+    assert Lab().traces() == []
