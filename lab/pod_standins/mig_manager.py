@@ -2,7 +2,6 @@
 
 import os
 import time
-from pathlib import Path
 
 import pynvml
 
@@ -45,7 +44,7 @@ def changes(gpus: list[simgpu.Gpu], name: str) -> dict[int, Layout]:
 class Manager:
     def __init__(self) -> None:
         self._node = os.environ["NODE_NAME"]
-        self._machine = simgpu.Machine(Path(simgpu.STATE_PATH))
+        self._machine = simgpu.Machine(simgpu.installed_state())
         self._has_reconfigured = False
 
     def follow_label(self) -> None:

@@ -4,6 +4,19 @@ from .cards import CARDS, Card
 from .cli import main
 from .compiler import BuildError, build
 from .machine import Gpu, Machine
-from .state import DRIVER_VERSION, FIELDS, STATE_PATH
+from .state import DRIVER_VERSION, FIELDS, STATE_PATH, installed_state, state_path
 
-__all__ = ["CARDS", "DRIVER_VERSION", "FIELDS", "STATE_PATH", "BuildError", "Card", "Gpu", "Machine", "build", "main"]
+__all__ = [
+    "CARDS",
+    "DRIVER_VERSION",
+    "FIELDS",
+    "STATE_PATH",
+    "BuildError",
+    "Card",
+    "Gpu",
+    "Machine",
+    "build",
+    "installed_state",
+    "main",
+    "state_path",
+]

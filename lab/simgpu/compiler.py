@@ -5,7 +5,7 @@ import subprocess
 import sysconfig
 from pathlib import Path
 
-from .state import C_STRUCTS, CUDA_VERSION, DRIVER_VERSION, MAGIC, STATE_PATH
+from .state import C_STRUCTS, CUDA_VERSION, DRIVER_VERSION, MAGIC, state_path
 
 SOURCES = Path(__file__).parent / "src"
 LIBRARIES = {"libnvidia-ml.so": ("nvml_*.c",), "libcuda.so": ("cuda_*.c", "ptx_*.c")}
@@ -15,22 +15,22 @@ class BuildError(RuntimeError):
     pass
 
 
-def build(out_dir: Path, cc: str = "cc") -> None:
+def build(out_dir: Path, cc: str = "cc", version: str = DRIVER_VERSION, cuda_version: int = CUDA_VERSION) -> None:
     """Writes both libraries with their .so.1 links to out_dir/lib, and out_dir/bin/hold."""
     # With -Wmissing-prototypes, nothing can be exported that NVIDIA's headers do not declare.
     compiler = [cc, "-std=gnu11", "-O1", "-Wall", "-Wmissing-prototypes", "-Werror", "-isystem", str(_headers())]
     compiler += [
         "-D_GNU_SOURCE",
-        f'-DDRIVER_VERSION="{DRIVER_VERSION}"',
-        f"-DDRIVER_CUDA_VERSION={CUDA_VERSION}",
-        f'-DSTATE_PATH="{STATE_PATH}"',
+        f'-DDRIVER_VERSION="{version}"',
+        f"-DDRIVER_CUDA_VERSION={cuda_version}",
+        f'-DSTATE_PATH="{state_path(version)}"',
         f'-DSTATE_MAGIC="{MAGIC.decode()}"',
         f"-DSTATE_LAYOUT_MATCHES={_layout_condition()}",
     ]
     for directory in ("lib", "bin"):
         (out_dir / directory).mkdir(parents=True, exist_ok=True)
     for name, patterns in LIBRARIES.items():
-        library = out_dir / "lib" / f"{name}.{DRIVER_VERSION}"
+        library = out_dir / "lib" / f"{name}.{version}"
         sources = [
             str(path) for pattern in ("state.c", "ledger.c", *patterns) for path in sorted(SOURCES.glob(pattern))
         ]

@@ -66,6 +66,10 @@ class Machine:
         node = self._parse(self.state_file.read_bytes())
         return [_describe(index, gpu) for index, gpu in enumerate(node.gpus[: node.gpu_count])]
 
+    @property
+    def unloaded(self) -> bool:
+        return bool(self._parse(self.state_file.read_bytes()).unloaded)
+
     def swap(self, cards: list[str]) -> None:
         """Each slot keeps its UUID, so that the node's device files and CDI specification stay valid."""
         with self._edit() as node:
@@ -97,6 +101,10 @@ class Machine:
     def unload_driver(self) -> None:
         with self._edit() as node:
             node.unloaded = True
+
+    def reload_driver(self) -> None:
+        with self._edit() as node:
+            node.unloaded = node.mismatch = False
 
     def unsupport(self, index: int, field: str) -> None:
         if field not in FIELDS:

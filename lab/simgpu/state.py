@@ -1,11 +1,10 @@
 """The layout of the state file. It mirrors src/state.h, and the build checks that the two agree."""
 
 from ctypes import Structure, c_char, c_uint32
+from pathlib import Path
 
 DRIVER_VERSION = "580.173.02"
 CUDA_VERSION = 13000
-# NVIDIA's container toolkit mounts gsp*.bin from this directory, so the state follows the libraries into containers.
-STATE_PATH = f"/usr/lib/firmware/nvidia/{DRIVER_VERSION}/gsp_sim.bin"
 
 MAGIC = b"simgpu1"
 MAX_GPUS = 16
@@ -39,6 +38,19 @@ FIELDS = (
     "mps_processes",
     "events",
 )
+
+
+def state_path(version: str) -> str:
+    """NVIDIA's toolkit mounts gsp*.bin from this directory, so the state follows the libraries into containers."""
+    return f"/usr/lib/firmware/nvidia/{version}/gsp_sim.bin"
+
+
+def installed_state() -> Path:
+    """The state on this node or in this container, whichever version its driver has."""
+    return next(Path("/").glob(state_path("*").lstrip("/")), Path(STATE_PATH))
+
+
+STATE_PATH = state_path(DRIVER_VERSION)
 
 
 def _numbers(names: str) -> list[tuple[str, type[c_uint32]]]:
