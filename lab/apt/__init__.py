@@ -1,0 +1,1 @@
+"""The apt repositories that the lab serves to its nodes, and what it takes from Debian's own."""
