@@ -30,6 +30,11 @@ def parser() -> argparse.ArgumentParser:
         metavar="NAME=OTHER",
         help="register this node in Kubernetes under another name than its SSH name",
     )
+    up.add_argument("--containerd2", action="append", default=[], metavar="NAME", help="containerd 2 on this node")
+    up.add_argument("--control-plane", metavar="NAME", help="the API server is unreachable while this node reboots")
+    up.add_argument(
+        "--real-packages", action="store_true", help="bare nodes get Debian's real driver packages from apt"
+    )
     up.add_argument("--quick", action="store_true", help="kubelets publish their status every second, not every 10")
 
     run = commands.add_parser("exec", help="run a command with the lab's kubeconfig, SSH and registry")
@@ -58,9 +63,9 @@ def status() -> int:
 
 def gpu(name: str, argv: list[str]) -> int:
     instance.require_up()
-    nodes = {node.name: node for node in topology.load().nodes if node.has_driver}
+    nodes = {node.name: node for node in topology.load().nodes if node.cards}
     if name not in nodes:
-        raise LabError(f"{name} is not a node with a GPU driver; those are: {', '.join(nodes) or 'none'}")
+        raise LabError(f"{name} is not a node with a GPU; those are: {', '.join(nodes) or 'none'}")
     node = nodes[name]
     result = simgpu.main(node.gpu_state, argv)
     if argv[:1] == ["cards"]:
@@ -79,9 +84,10 @@ def dispatch(args: argparse.Namespace) -> int:
         case "gpu":
             return gpu(args.node, args.argv)
         case "build":
-            build.everything()
+            build.everything(topology.parse(None, [], [], os.environ.get("LAB_UPSTREAM")))
         case "up":
             wanted = topology.parse(args.node, args.bare, args.node_name, os.environ.get("LAB_UPSTREAM"))
+            wanted = wanted.with_options(args.containerd2, args.control_plane, args.real_packages)
             lifecycle.up(replace(wanted, status_seconds=1) if args.quick else wanted)
         case "down":
             lifecycle.down()

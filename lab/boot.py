@@ -1,16 +1,17 @@
-"""Boots one node: its cgroups, namespaces and mounts, and then systemd. Ends when the node does."""
+"""Boots one node: its cgroups, namespaces and mounts, and then systemd."""
 
 import os
 import socket
 import stat
-import sys
 import uuid
 from pathlib import Path
 from typing import NoReturn
 
-from lab import build, cgroups, debian, driver, network, pci, provision, topology
-from lab.shell import LabError, run, write
-from lab.topology import Node
+from lab import cgroups, debian, driver, network, pci, provision
+from lab.build import Build
+from lab.host_standins import kernel
+from lab.shell import run, write
+from lab.topology import Node, Topology
 
 _CLONE_NEWCGROUP = 0x02000000  # conda-forge's Python is built against headers that lack it
 # kubelet insists on these, and would otherwise set them for the whole machine.
@@ -42,32 +43,35 @@ _LEGACY_CGROUP_ARGUMENTS = [
 ]
 
 
-def main(name: str) -> NoReturn:
-    lab, built = topology.load(), build.load()
-    (node,) = (node for node in lab.nodes if node.name == name)
-
-    os.unshare(os.CLONE_NEWPID)
-    if child := os.fork():
-        sys.exit(abs(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])))
-    cgroups.join(f"node.{name}")
+def start(node: Node, lab: Topology, built: Build, first: bool) -> NoReturn:
+    """The caller is process 1 of a new PID namespace. Only the first boot writes to the node's disk."""
+    cgroups.join(node.cgroup)
     with network.namespace(node).open() as namespace:
         os.setns(namespace)
     os.unshare(os.CLONE_NEWNS | os.CLONE_NEWUTS | os.CLONE_NEWIPC | _CLONE_NEWCGROUP)
     Path("/proc/sys/net/ipv4/ip_forward").write_text("1")
 
     root = _mount_root(node, built.debian)
-    _mount_proc_and_sys(root, node)
+    _mount_proc_and_sys(root, node, built.kernel_release(node))
+    _mount_dev(root, node)
+    if first:
+        pci.plug(node, node.cards)
+        provision.install(root, node, lab, built)
     pci.mount(root, node)
-    _mount_dev(root)
-    provision.install(root, node, lab, built)
-    if node.has_driver:
-        driver.load(root, node)
+    for name in ("kubelet", "kube-proxy"):
+        program = root / "usr/local/bin" / name
+        program.touch()
+        run("mount", "--bind", "-o", "ro", built.kubernetes / "bin" / name, program)
+    if node.cards:
+        driver.mount_state(root, node)
 
-    socket.sethostname(name)
+    socket.sethostname(node.name)
     arguments = [] if cgroups.unified() else _LEGACY_CGROUP_ARGUMENTS
     os.chdir(root)
     run(*debian.program(built.debian, "usr/sbin/pivot_root"), ".", "mnt")
     os.chdir("/")
+    if node.cards:
+        kernel.boot()
     init = "/usr/local/lib/lab/init"
     os.execve(init, [init, *arguments], {"container": "lab", "PATH": "/usr/sbin:/usr/bin"})
 
@@ -87,13 +91,14 @@ def _mount_root(node: Node, system: Path) -> Path:
     return root
 
 
-def _mount_proc_and_sys(root: Path, node: Node) -> None:
+def _mount_proc_and_sys(root: Path, node: Node, release: str) -> None:
     run("mount", "-t", "proc", "proc", root / "proc")
     sysctls = root / "proc/sys"
     _bind(sysctls, sysctls)
     _bind(sysctls / "net", sysctls / "net")  # these belong to the node's own network namespace
     run("mount", "-o", "remount,bind,ro", sysctls)
-    for name, value in {**_MASKED_SYSCTLS, "kernel/random/boot_id": str(uuid.uuid4())}.items():
+    own = {"kernel/random/boot_id": str(uuid.uuid4()), "kernel/osrelease": release}
+    for name, value in (_MASKED_SYSCTLS | own).items():
         _bind(write(node.folder / "sysctls" / name, f"{value}\n"), sysctls / name)
     if (trigger := root / "proc/sysrq-trigger").exists():
         _bind(Path("/dev/null"), trigger)
@@ -102,7 +107,7 @@ def _mount_proc_and_sys(root: Path, node: Node) -> None:
     cgroups.mount_for_node(root / "sys/fs/cgroup")
 
 
-def _mount_dev(root: Path) -> None:
+def _mount_dev(root: Path, node: Node) -> None:
     dev = root / "dev"
     run("mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", dev)
     for name, (major, minor) in _DEVICES.items():
@@ -111,14 +116,8 @@ def _mount_dev(root: Path) -> None:
     (dev / "pts").mkdir()
     run("mount", "-t", "devpts", "-o", "newinstance,ptmxmode=0666,mode=0620,gid=5", "devpts", dev / "pts")
     (dev / "ptmx").symlink_to("pts/ptmx")
+    _bind(node.power_pipe, write(dev / ".lab/power", ""))
 
 
 def _bind(source: Path, target: Path) -> None:
     run("mount", "--bind", source, target)
-
-
-if __name__ == "__main__":
-    try:
-        main(sys.argv[1])
-    except LabError as error:
-        sys.exit(str(error))

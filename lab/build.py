@@ -6,16 +6,20 @@ import sys
 import tempfile
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from lab import charts, debian, images, paths, pod_images, simgpu
+from lab import charts, containerd, debian, driver, images, paths, pod_images, simgpu
+from lab.apt import driver_packages, real_packages, toolkit_packages
 from lab.shell import LabError, run, write
 from lab.stages import stage
+from lab.topology import Node, Topology
 
 KUBERNETES_PACKAGES = ["kubernetes-server=1.34.3", "etcd=3.4.16"]
 IMAGE_REQUIREMENTS = paths.CHECKOUT / "gpushare/image-requirements.txt"
 WHEEL_PLATFORMS = [[f"manylinux2014_{cpu}", f"manylinux_2_28_{cpu}"] for cpu in ("x86_64", "aarch64")]
 
+_PACKAGING = [paths.SOURCE / "apt", paths.SOURCE / "trees.py", paths.FILES / "packages"]
 _SAVED = paths.RUN / "build.json"
 
 
@@ -28,6 +32,18 @@ class Build:
     wheelhouse: Path
     pod_images: Path
     charts: Path
+    archive: Path
+    toolkit: Path
+    # Built only for a lab that asks for them.
+    containerd2: Path | None = None
+    real_archive: Path | None = None
+
+    def archive_of(self, node: Node) -> Path:
+        return self.real_archive if node.real_packages and self.real_archive else self.archive
+
+    def kernel_release(self, node: Node) -> str:
+        """The one whose headers are in the node's archive."""
+        return (self.archive_of(node) / "kernel-release").read_text()
 
     def save(self) -> None:
         write(_SAVED, json.dumps(vars(self), default=str))
@@ -35,20 +51,20 @@ class Build:
 
 def load() -> Build:
     """The stages that the running lab was started from."""
-    return Build(**{name: Path(folder) for name, folder in json.loads(_SAVED.read_text()).items()})
+    return Build(**{name: Path(folder) for name, folder in json.loads(_SAVED.read_text()).items() if folder})
 
 
-def everything() -> Build:
+def everything(lab: Topology) -> Build:
     kubernetes = _conda("kubernetes", "Kubernetes and etcd", KUBERNETES_PACKAGES)
     system = stage(
         "debian", "the nodes' Debian system (a few minutes, once)", [debian.SUITE, *debian.PACKAGES], debian.bootstrap
     )
-    driver = stage("driver", "the simulated GPU driver", [paths.SOURCE / "simgpu"], _compile_driver)
+    libraries = stage("driver", "the simulated GPU driver", [paths.SOURCE / "simgpu"], _compile_driver)
     layouts = stage(
         "images",
         "the stand-in images",
-        [system.name, driver / "bin/hold", images.LOADS, paths.SOURCE / "images.py", paths.SOURCE / "oci.py"],
-        lambda folder: images.build(folder, system, driver),
+        [system.name, libraries / "bin/hold", images.LOADS, paths.SOURCE / "images.py", paths.SOURCE / "oci.py"],
+        lambda folder: images.build(folder, system, libraries),
     )
     wheels = wheelhouse()
     layers = stage(
@@ -58,7 +74,13 @@ def everything() -> Build:
         lambda folder: pod_images.build(folder, system, wheels),
     )
     packaged = stage("charts", "the stand-in charts", [charts.SOURCES], charts.package)
-    return Build(system, kubernetes, driver, layouts, wheels, layers, packaged)
+    return Build(
+        *(system, kubernetes, libraries, layouts, wheels, layers, packaged),
+        archive=_archive(system),
+        toolkit=_toolkit(system, lab.upstream_toolkit),
+        containerd2=_containerd2(system) if any(node.containerd2 for node in lab.nodes) else None,
+        real_archive=_real_archive(system) if any(node.real_packages for node in lab.nodes) else None,
+    )
 
 
 def wheelhouse() -> Path:
@@ -71,6 +93,32 @@ def wheelhouse() -> Path:
             run(*pip, *target, "--dest", folder, "--requirement", IMAGE_REQUIREMENTS)
 
     return stage("wheelhouse", "the wheelhouse", [IMAGE_REQUIREMENTS, str(WHEEL_PLATFORMS)], download)
+
+
+def _archive(system: Path) -> Path:
+    def make(folder: Path) -> None:
+        with tempfile.TemporaryDirectory() as libraries:
+            driver.compile_packaged(Path(libraries), _compiler())
+            driver_packages.build(folder, system, Path(libraries))
+
+    inputs = [*_PACKAGING, paths.SOURCE / "simgpu", paths.SOURCE / "driver.py"]
+    return stage("archive", "the stand-in Debian archive", inputs, make)
+
+
+def _toolkit(system: Path, upstream: list[Path]) -> Path:
+    sources = [paths.SOURCE / name for name in ("toolkit.py", "toolkit_standin", "files/toolkit", "files/cdi-refresh")]
+    make = partial(toolkit_packages.build, system=system, upstream=upstream)
+    return stage("toolkit", "the stand-in toolkit repository", [*_PACKAGING, *sources, *upstream], make)
+
+
+def _containerd2(system: Path) -> Path:
+    return stage("containerd2", "containerd 2", [containerd.SUITE_WITH_2], partial(containerd.fetch_2, system=system))
+
+
+def _real_archive(system: Path) -> Path:
+    inputs: list[str | Path] = [system.name, paths.SOURCE / "apt/real_packages.py"]
+    make = partial(real_packages.build, system=system)
+    return stage("real_archive", "the archive of Debian's real driver packages", inputs, make)
 
 
 def _conda(name: str, what: str, packages: list[str]) -> Path:

@@ -71,21 +71,31 @@ def mount_for_node(target: Path) -> None:
     run("mount", "-o", "remount,ro", target)
 
 
+def discard(name: str) -> None:
+    """Removes one of the lab's cgroups, whose processes have ended."""
+    for folder in _reserved():
+        _remove_tree(folder / name)
+
+
 def remove() -> None:
-    deadline = time.monotonic() + 60
     for folder in _reserved():
         if folder.suffix == ".scope":
             # Returns once systemd has given up the unit's name, and fails if it already has.
             with suppress(LabError):
                 run("systemctl", "stop", folder.name)
-        while folder.exists():
-            try:
-                for child, _, _ in folder.walk(top_down=False):
-                    child.rmdir()
-            except OSError as error:  # the last processes may still be leaving
-                if error.errno != errno.EBUSY or time.monotonic() > deadline:
-                    raise LabError(f"cannot remove the cgroup {error.filename}: {error.strerror}") from error
-                time.sleep(0.05)
+        _remove_tree(folder)
+
+
+def _remove_tree(folder: Path) -> None:
+    deadline = time.monotonic() + 60
+    while folder.exists():
+        try:
+            for child, _, _ in folder.walk(top_down=False):
+                child.rmdir()
+        except OSError as error:  # the last processes may still be leaving
+            if error.errno != errno.EBUSY or time.monotonic() > deadline:
+                raise LabError(f"cannot remove the cgroup {error.filename}: {error.strerror}") from error
+            time.sleep(0.05)
 
 
 def _reserved() -> list[Path]:

@@ -1,56 +1,53 @@
-"""Puts the simulated GPUs and their driver on a node."""
+"""Puts the simulated GPUs, a kernel's module folder and, unless it is bare, the driver on a node."""
 
 import os
-import re
 import shutil
-import stat
 from pathlib import Path
 
-from lab import debian, simgpu
-from lab.shell import LabError, link, run
-from lab.simgpu import mig
+from lab import debian, simgpu, trees
+from lab.host_standins import kernel
+from lab.shell import link, run, write
 from lab.topology import Node
 
-# The kernel sets these majors aside for local use. With no driver behind it, opening a device
-# gives ENXIO where the device cgroup allows it and EPERM where it does not.
-_LOCAL_MAJORS = (60, 61, 62, 63, 120, 121, 122, 123)
-_CONTROL_MINORS = {"nvidiactl": 255, "nvidia-modeset": 254, "nvidia-uvm": 253, "nvidia-uvm-tools": 252}
-_FIRST_MIG_MINOR = 256
+KERNEL_RELEASE = f"6.12.48+deb13-{debian.ARCHITECTURE}"
+PACKAGED_VERSION = "550.163.01"  # Debian's, which bare nodes can install
+_PACKAGED_CUDA_VERSION = 12040
+_VIDEO_LIBRARIES = ("libnvcuvid.so", "libnvidia-encode.so")
 
 
-def install(root: Path, node: Node, built: Path) -> None:
-    libraries = root / debian.LIBRARY_DIR
+def compile_packaged(folder: Path, cc: str) -> None:
+    simgpu.build(folder, cc, PACKAGED_VERSION, _PACKAGED_CUDA_VERSION)
+    for name in _VIDEO_LIBRARIES:
+        run(cc, "-shared", f"-Wl,-soname,{name}.1", "-xc", "-", "-o", folder / f"lib/{name}.{PACKAGED_VERSION}")
+
+
+def install_kernel(root: Path, node: Node, release: str) -> None:
+    modules = root / "usr/lib/modules" / release
+    write(modules / "modules.dep", "kernel/drivers/gpu/drm/nouveau/nouveau.ko.xz:\n")
+    (root / "etc/modprobe.d").mkdir(exist_ok=True)
+    # `uname -r` and systemd's %v give the machine's release. The real DKMS would take this for a second kernel.
+    if os.uname().release != release and not node.real_packages:
+        link(modules.with_name(os.uname().release), release)
+    if node.cards:
+        simgpu.Machine.create(node.gpu_state, node.cards, node.name)
+
+
+def install(root: Path, built: Path) -> None:
     for library in (built / "lib").glob(f"*.so.{simgpu.DRIVER_VERSION}"):
-        shutil.copy(library, libraries)
+        shutil.copy(library, root / debian.LIBRARY_DIR)
     shutil.copy(built / "bin/hold", root / "usr/local/bin")
     run("unshare", "--root", root, "/usr/sbin/ldconfig")
-    node.gpu_state.parent.mkdir()
-    simgpu.Machine.create(node.gpu_state, node.cards, node.name)
+    trees.copy("packages/nvidia-smi", root)
+    write(root / "etc/modprobe.d/nvidia-blacklists-nouveau.conf", "blacklist nouveau\n")
+    modules = root / "usr/lib/modules" / KERNEL_RELEASE
+    write(modules / kernel.MODULE, f"proprietary {simgpu.DRIVER_VERSION}\n")
+    with (modules / "modules.dep").open("a") as index:
+        index.write(f"{kernel.MODULE}:\n")
 
 
-def load(root: Path, node: Node) -> None:
+def mount_state(root: Path, node: Node) -> None:
     # Mounted past the overlay, so that `lab/ctl gpu` and the node see one inode and its locks.
-    firmware = root / Path(simgpu.STATE_PATH).parent.relative_to("/")
+    version = PACKAGED_VERSION if node.bare else simgpu.DRIVER_VERSION
+    firmware = root / Path(simgpu.state_path(version)).parent.relative_to("/")
     firmware.mkdir(parents=True, exist_ok=True)
     run("mount", "--bind", node.gpu_state.parent, firmware)
-
-    major = _unused_major()
-    cards = {f"nvidia{gpu.minor}": gpu.minor for gpu in simgpu.Machine(node.gpu_state).gpus}
-    # For every possible instance, as nothing on the node could add them when a layout changes.
-    numbers = [n for card in cards.values() for id_ in mig.INSTANCE_IDS for n in mig.device_numbers(card, id_)]
-    instances = {f"nvidia-caps/nvidia-cap{number}": _FIRST_MIG_MINOR + number for number in numbers}
-    (root / "dev/nvidia-caps").mkdir()
-    for name, minor in (cards | _CONTROL_MINORS | instances).items():
-        device = root / "dev" / name
-        os.mknod(device, stat.S_IFCHR, os.makedev(major, minor))
-        device.chmod(0o666)
-        link(root / f"dev/char/{major}:{minor}", f"../{name}")  # the name by which systemd allows a device
-
-
-def _unused_major() -> int:
-    character_devices = Path("/proc/devices").read_text().partition("Block devices")[0]
-    taken = {int(major) for major in re.findall(r"^ *(\d+) ", character_devices, re.MULTILINE)}
-    for major in _LOCAL_MAJORS:
-        if major not in taken:
-            return major
-    raise LabError("every device major for local use has a driver on this machine")

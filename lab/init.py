@@ -5,7 +5,7 @@ import signal
 import sys
 from pathlib import Path
 
-from lab import build, cgroups, charts, cluster, instance, network, paths, pki, registry, ssh, topology
+from lab import build, cgroups, charts, cluster, instance, network, paths, pki, registry, ssh, topology, web
 from lab.daemons import Daemons
 from lab.shell import LabError, run
 
@@ -53,9 +53,11 @@ def _start(daemons: Daemons, lab: topology.Topology, built: build.Build) -> None
     daemons.wait_for("the API server", api.unready)
     cluster.start_controllers(daemons, built.kubernetes)
     for node in lab.nodes:
-        daemons.start(f"node-{node.name}", [Path(sys.executable), "-m", "lab.boot", node.name])
+        daemons.start(f"node-{node.name}", [Path(sys.executable), "-m", "lab.power", node.name])
     cluster.add_distribution_objects(lab.nodes)
-    charts.publish(daemons, built.charts, lab.upstream_files("charts/*.tgz"))
+    web.start(daemons, {"debian": built.archive, "real": built.real_archive, "libnvidia-container": built.toolkit})
+    charts.publish(built.charts, lab.upstream_files("charts/*.tgz"))
+    daemons.wait_for("the repositories", web.unreachable)
 
     try:
         daemons.wait_for("the nodes to be Ready", lambda: cluster.unready_nodes(api, lab.nodes))

@@ -22,8 +22,8 @@ def up(wanted: topology.Topology) -> None:
         if paths.RUN.exists():
             say("clearing what the last lab left")
             _remove()
-        built = build.everything()
-        for folder in vars(built).values():
+        built = build.everything(wanted)
+        for folder in filter(None, vars(built).values()):
             stages.remove_older_versions(folder)
         try:
             _start(wanted, built)

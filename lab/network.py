@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from lab import charts, debian, paths, registry
+from lab import debian, paths, registry, web
 from lab.shell import run, write
-from lab.topology import GATEWAY, SERVICE_NETWORK, WEB_ADDRESS, Node
+from lab.topology import API_PORT, GATEWAY, SERVICE_NETWORK, WEB_ADDRESS, Node
 
 
 def namespace(node: Node) -> Path:
@@ -13,7 +13,7 @@ def namespace(node: Node) -> Path:
 
 def hosts_file(nodes: list[Node]) -> str:
     lines = ["127.0.0.1 localhost", "::1 localhost", f"{GATEWAY} {' '.join(registry.NAMES)}"]
-    lines.append(f"{WEB_ADDRESS} {' '.join(charts.WEB_NAMES)}")
+    lines.append(f"{WEB_ADDRESS} {' '.join(web.NAMES)}")
     return "\n".join([*lines, *(f"{node.address} {node.name}" for node in nodes), ""])
 
 
@@ -40,6 +40,24 @@ def create(system: Path, nodes: list[Node]) -> None:
 
     hosts = write(paths.PRIVATE / "hosts", hosts_file(nodes))
     run("mount", "--bind", hosts, "/etc/hosts")
+
+
+def reset(system: Path, node: Node) -> None:
+    """A node's network namespace outlives a reboot, and its firewall must not."""
+    _nft(system, "flush ruleset", "nsenter", f"--net={namespace(node)}")
+
+
+def cut_off_api_server(system: Path) -> None:
+    rule = f"ip daddr {GATEWAY} tcp dport {API_PORT} reject with tcp reset"
+    _nft(system, f"table ip outage {{ chain input {{ type filter hook input priority 0; {rule}; }}; }}")
+
+
+def restore_api_server(system: Path) -> None:
+    _nft(system, "add table ip outage; delete table ip outage")
+
+
+def _nft(system: Path, commands: str, *prefix: str) -> None:
+    run(*prefix, *debian.program(system, "usr/sbin/nft"), commands)
 
 
 def _pod_route(node: Node) -> str:

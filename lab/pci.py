@@ -4,6 +4,7 @@ import shutil
 import struct
 from pathlib import Path
 
+from lab.host_standins import kernel
 from lab.shell import run, write
 from lab.simgpu import cards
 from lab.topology import Node
@@ -14,20 +15,24 @@ _VGA_CONTROLLER, _3D_CONTROLLER = 0x030000, 0x030200
 
 def mount(root: Path, node: Node) -> None:
     buses = node.folder / "buses"
-    plug(node, node.cards)
     # A machine with no PCI bus has no folder to mount over.
-    covered = "pci/devices" if (root / "sys/bus/pci/devices").is_dir() else "."
+    covered = "pci" if (root / "sys/bus/pci").is_dir() else "."
     run("mount", "--bind", "-o", "ro", buses / covered, root / "sys/bus" / covered)
+    writable = root / kernel.PCI.relative_to("/")
+    writable.mkdir(parents=True)
+    run("mount", "--bind", buses / "pci", writable)
 
 
 def plug(node: Node, models: list[str]) -> None:
     devices = node.folder / "buses/pci/devices"
     devices.mkdir(parents=True, exist_ok=True)
+    driver = kernel.holder(devices.parent)
     wanted = {devices / f"0000:{index + 1:02x}:00.0": model for index, model in enumerate(models)}
     for folder, model in wanted.items():
         _describe(folder, cards.CARDS[model])
     for folder in set(devices.iterdir()) - wanted.keys():
         shutil.rmtree(folder)
+    kernel.bind(devices.parent, driver)
 
 
 def _describe(folder: Path, card: cards.Card) -> None:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from lab import paths, simgpu
@@ -12,7 +12,7 @@ LAYOUTS = ("k3s", "containerd")
 DEFAULT_NODES = ["tower:k3s:rtx3060", "rack:containerd:rtx3090,rtx3090", "pi:containerd"]
 
 GATEWAY = "10.77.0.1"  # the control plane and the registry
-WEB_ADDRESS = "10.77.0.2"  # the chart repository, which needs a port 443 of its own
+WEB_ADDRESS = "10.77.0.2"  # the chart and package repositories, which need a port 443 of their own
 API_PORT = 6443
 KUBELET_STATUS_SECONDS = 10  # its own default
 POD_NETWORK = "10.244.0.0/16"
@@ -32,6 +32,9 @@ class Node:
     layout: str
     cards: list[str]
     bare: bool
+    containerd2: bool = False
+    control_plane: bool = False
+    real_packages: bool = False
 
     @property
     def has_driver(self) -> bool:
@@ -53,10 +56,23 @@ class Node:
     def gpu_state(self) -> Path:
         return self.folder / "firmware" / Path(simgpu.STATE_PATH).name
 
+    @property
+    def power_pipe(self) -> Path:
+        return self.folder / "power"
+
+    @property
+    def cgroup(self) -> str:
+        return f"node.{self.name}"
+
     def describe(self) -> str:
         notes = [self.layout, " + ".join(self.cards) or "no GPU"]
-        if self.bare:
-            notes.append("bare")
+        options = {
+            "bare": self.bare,
+            "containerd 2": self.containerd2,
+            "control plane": self.control_plane,
+            "real packages": self.real_packages,
+        }
+        notes += [note for note, chosen in options.items() if chosen]
         if self.kubernetes_name != self.name:
             notes.append(f"Node {self.kubernetes_name}")
         return f"{self.name} ({', '.join(notes)})"
@@ -70,6 +86,25 @@ class Topology:
 
     def save(self) -> None:
         write(_SAVED, json.dumps(asdict(self)))
+
+    def with_options(self, containerd2: list[str], control_plane: str | None, real_packages: bool) -> "Topology":
+        _require_nodes([*containerd2, *filter(None, [control_plane])], self.nodes)
+        if real_packages and not any(node.bare for node in self.nodes):
+            raise LabError("--real-packages is for bare nodes: add --bare NAME")
+        nodes = [
+            replace(
+                node,
+                containerd2=node.name in containerd2,
+                control_plane=node.name == control_plane,
+                real_packages=real_packages and node.bare,
+            )
+            for node in self.nodes
+        ]
+        return replace(self, nodes=nodes)
+
+    @property
+    def upstream_toolkit(self) -> list[Path]:
+        return self.upstream_files("bin/nvidia-c*")
 
     def upstream_files(self, pattern: str) -> list[Path]:
         return sorted(Path(self.upstream).glob(pattern)) if self.upstream else []
@@ -87,15 +122,19 @@ def parse(specs: list[str] | None, bare: list[str], renames: list[str], upstream
         name, layout, cards = _parse_node(spec)
         nodes.append(Node(number, name, other_names.get(name, name), layout, cards, name in bare))
 
-    names = [node.name for node in nodes]
-    for name in [*bare, *other_names]:
-        if name not in names:
-            raise LabError(f"there is no node {name}; the nodes are {', '.join(names)}")
-    if len(set(names)) < len(nodes) or len({node.kubernetes_name for node in nodes}) < len(nodes):
+    _require_nodes([*bare, *other_names], nodes)
+    if len({node.name for node in nodes}) < len(nodes) or len({node.kubernetes_name for node in nodes}) < len(nodes):
         raise LabError("two nodes have the same name")
     if upstream and not Path(upstream).is_dir():
         raise LabError(f"LAB_UPSTREAM is {upstream}, which is not a folder")
     return Topology(nodes, upstream or None)
+
+
+def _require_nodes(wanted: list[str], nodes: list[Node]) -> None:
+    names = [node.name for node in nodes]
+    for name in wanted:
+        if name not in names:
+            raise LabError(f"there is no node {name}; the nodes are {', '.join(names)}")
 
 
 def _parse_node(spec: str) -> tuple[str, str, list[str]]:

@@ -1,6 +1,7 @@
 """`nvidia-ctk cdi generate`, `nvidia-ctk cdi list` and `nvidia-ctk hook`."""
 
 import argparse
+import os
 import re
 import sys
 from collections.abc import Iterator
@@ -62,10 +63,11 @@ def main() -> None:
         hook.run(sys.argv[2:])
         return
     parser = argparse.ArgumentParser(prog="nvidia-ctk", description="A stand-in for NVIDIA's nvidia-ctk.")
-    parser.add_argument("--version", action="version", version="NVIDIA Container Toolkit CLI version 1.20.0 (stand-in)")
+    version = f"NVIDIA Container Toolkit CLI version {os.environ['STANDIN_VERSION']} (stand-in)"
+    parser.add_argument("--version", action="version", version=version)
     parser.add_argument("group", choices=["cdi"])
     parser.add_argument("command", choices=["generate", "list"])
-    parser.add_argument("--output", type=Path)
+    parser.add_argument("--output", type=Path, default=os.environ.get("NVIDIA_CTK_CDI_OUTPUT_FILE_PATH") or None)
     args = parser.parse_args()
     try:
         if args.command == "generate":
