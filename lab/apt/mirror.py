@@ -27,7 +27,7 @@ class Mirror:
             for component in components:
                 name = f"{component}/binary-{debian.ARCHITECTURE}/Packages.xz"
                 index = self._fetch(f"dists/{suite}/{name}", Path(scratch, component), sums[name])
-                for text in lzma.decompress(index.read_bytes()).decode().strip().split("\n\n"):
+                for text in filter(None, lzma.decompress(index.read_bytes()).decode().strip().split("\n\n")):
                     stanza = dict(re.findall(r"(?m)^(\S+): (.*)$", text))
                     self.packages[stanza["Package"]] = stanza
 
