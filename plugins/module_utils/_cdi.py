@@ -8,7 +8,7 @@ from pathlib import Path
 
 from . import _commands, _host, _nvml, _services, _undo
 from ._findings import GpuError
-from ._host import CONTAINER, JETSON, Machine
+from ._host import JETSON, WSL, Machine
 from ._undo import Ledger
 from ._work import Work
 
@@ -21,14 +21,16 @@ _ENVIRONMENT = "/etc/nvidia-container-toolkit/nvidia-cdi-refresh.env"
 _BY_HAND = "/etc/cdi/nvidia.yaml"
 _READS_CDI_0_7 = (1, 7, 16)
 _OLD_SCHEMA = "Environment=NVIDIA_CTK_CDI_GENERATE_FEATURE_FLAGS=no-additional-gids-for-device-nodes\n"
-# The unit looks for the kernel module's file, which a container does not have.
+# The unit skips itself without this file, which a container lacks, and which Debian's open module names otherwise.
+_MODULE_FILE = re.compile(r"/(nvidia|nvidia-current)\.ko")
 _NO_MODULE_FILE = "ExecCondition=\n"
 
 
 def plan(work: Work, machine: Machine, containerd: tuple[int, ...], new_toolkit: bool) -> None:
     if machine.driver_owner:
         return
-    settings = _NO_MODULE_FILE if machine.kind in (CONTAINER, JETSON) else ""
+    is_skipped = machine.kind != WSL and not _MODULE_FILE.search(_host.module_files(machine))
+    settings = _NO_MODULE_FILE if is_skipped and _driver_answers(machine) else ""
     settings += _OLD_SCHEMA if containerd and containerd < _READS_CDI_0_7 else ""
     if settings:
         work.write({UNIT_SETTINGS: f"[Service]\n{settings}".encode()}, "fit the CDI refresh to this host")

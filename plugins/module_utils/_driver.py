@@ -135,8 +135,7 @@ class Driver:
 
 
 def _has_module_file(machine: Machine) -> bool:
-    listed = _host.text(Path("/lib/modules", machine.kernel, "modules.dep"))
-    return re.search(r"/nvidia(-current|-open|-current-open|-tesla[-\d]*)?\.ko", listed) is not None
+    return re.search(r"/nvidia(-current|-open|-current-open|-tesla[-\d]*)?\.ko", _host.module_files(machine)) is not None
 
 
 def _is_enrolled(key: str) -> bool:

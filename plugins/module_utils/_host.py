@@ -87,6 +87,10 @@ def machine(root: Path = Path("/")) -> Machine:
     )
 
 
+def module_files(machine: Machine) -> str:
+    return text(Path("/lib/modules", machine.kernel, "modules.dep"))
+
+
 def kubelet_arguments(root: Path = Path("/")) -> list[str] | None:
     """None if no kubelet runs. K3s has it built in."""
     for process in root.glob("proc/[0-9]*"):

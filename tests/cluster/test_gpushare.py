@@ -148,11 +148,11 @@ def test_a_lost_card_is_withdrawn_and_comes_back(lab):
     eventually(lambda: cards(lab, "rack")[0]["slices"] == 23)
 
 
-def test_a_card_without_a_cdi_spec_is_not_offered_and_install_says_why(lab, inventory):
+def test_a_card_without_a_cdi_spec_is_not_offered_and_an_install_that_may_not_mend_it_says_why(lab, inventory):
     lab.ssh("tower", "rm /var/run/cdi/nvidia.yaml")
     try:
         eventually(lambda: not cards(lab, "tower")[0]["slices"])
-        output = lab.play("install", inventory=inventory, fails=True, timeout=3000)
+        output = lab.play("install", inventory=inventory, fails=True, timeout=3000, toolkit=False)
     finally:
         lab.ssh("tower", GENERATE)
     assert "node tower: it should offer fractional.gpu/gpu-mem: 11, but GPU 0 is not offered: no CDI spec" in output
@@ -186,6 +186,7 @@ def test_a_new_cut_needs_consent_honours_budgets_and_evicts_only_its_holders(lab
     assert "node tower (failed): sharing is off" in output
 
 
+@pytest.mark.extended
 def test_a_deleted_daemon_set_comes_back_and_an_unmatched_node_is_restored(lab, inventory):
     lab.kubectl("delete", "daemonset", "-n", "gpu-sharing", "gpushare-agent")
     lab.play("install", *NO_PROOF, inventory=inventory, profiles=[{**DEFAULT, "match": {"nodes": ["rack"]}}])

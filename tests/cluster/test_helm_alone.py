@@ -3,7 +3,11 @@
 import json
 import re
 
+import pytest
+
 from tests.support import MEM, ROOT, eventually, run
+
+pytestmark = pytest.mark.extended
 
 
 def test_the_chart_shares_a_card_without_ansible(lab):

@@ -130,6 +130,7 @@ def test_mps_needs_consent_evicts_only_its_nodes_pods_and_holds_clients_to_their
     assert compute_modes(lab, "tower") == ["exclusive_process"]
 
 
+@pytest.mark.extended
 def test_any_strategy_gives_way_to_gpushare_beside_the_others(lab, install):
     output = install(SIDE_BY_SIDE, allow=["evict"], image_push=REPOSITORY)
     assert (lab.offered("tower"), lab.offered("rack"), lab.containers()) == ({MEM: 11}, {f"{GPU}.shared": 4}, {})
@@ -139,6 +140,7 @@ def test_any_strategy_gives_way_to_gpushare_beside_the_others(lab, install):
     assert compute_modes(lab, "tower") == ["default"]
 
 
+@pytest.mark.extended
 def test_a_quota_that_refuses_the_plugins_pod_is_quoted_without_waiting_for_the_deadline(lab, install):
     lab.kubectl("create", "quota", "none", "--hard=pods=0", "-n", "gpu-sharing")
     plugin = [name for name in our_pods(lab, "rack") if name.startswith("nvidia-device-plugin")]
@@ -149,5 +151,5 @@ def test_a_quota_that_refuses_the_plugins_pod_is_quoted_without_waiting_for_the_
 
 
 def test_uninstall_leaves_no_label_taint_or_api(lab, install):
-    install([], verb="uninstall")
+    install([], verb="uninstall", allow=["evict"])
     assert lab.traces() == []

@@ -3,6 +3,7 @@
 import json
 import os
 
+import pytest
 import yaml
 
 from lab import simgpu
@@ -17,10 +18,11 @@ def test_host_modules_run_on_a_bare_python_3_9(tmp_path):
     python = OLDEST / "host/bin/python"
     result = module_result("nvml_info", {}, "-e", f"ansible_python_interpreter={python}", env=env)
     assert [gpu["name"] for gpu in result["gpus"]] == ["Tesla T4"]
-    program = "from plugins.module_utils import _host, _images; print(sorted(_host.describe())[0])"
+    program = "from plugins.module_utils import _host, _images, _runtime, _survey; print(sorted(_host.describe())[0])"
     assert run(python, "-B", "-c", program, cwd=ROOT).stdout == "boot_id\n"
 
 
+@pytest.mark.extended
 def test_with_only_a_kubeconfig_a_mirror_and_a_namespace_that_was_there(lab, tmp_path):
     variables = {
         "gpu_sharing_profiles": [{**DEFAULT, "match": {"nodes": ["rack"]}, "unit": "512Mi"}],

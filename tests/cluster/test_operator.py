@@ -100,6 +100,7 @@ class TestAdopted:
         assert (nodes["tower"], lab.containers()) == (before[2]["tower"], workloads)
         assert lab.kubectl("get", "daemonsets", "-A", "-o", "name") == daemon_sets
 
+    @pytest.mark.extended
     def test_mixed_naming_renames_the_instances_and_slices_them_on_request(self, lab, play, before):
         lab.start("on-rack", "rack", 1, GPU)
         assert lab.output("on-rack").startswith("MIG-")
@@ -111,6 +112,7 @@ class TestAdopted:
         assert list(lab.containers()) == ["on-tower"]
         assert "changed=0" in play("install", profiles, *NO_PROOF, mig_strategy="mixed")
 
+    @pytest.mark.extended
     def test_mps_works_under_a_key_that_is_not_the_default_and_a_node_without_a_profile_goes_back(
         self, lab, play, before
     ):
@@ -118,6 +120,7 @@ class TestAdopted:
         assert (lab.offered("tower"), lab.containers()) == ({GPU: 4}, {})
         eventually(lambda: state(lab)[2]["rack"] == before[2]["rack"])
 
+    @pytest.mark.extended
     def test_plan_exports_what_to_commit_where_a_gitops_tool_keeps_the_policy(self, lab, play, before, tmp_path):
         play("plan", [MPS], export=str(tmp_path))
         files = {path.name: yaml.safe_load(path.read_text()) for path in tmp_path.iterdir()}
@@ -127,11 +130,13 @@ class TestAdopted:
         assert config == state(lab)[0]["devicePlugin"]["config"]
 
     def test_uninstall_brings_back_the_policy_the_labels_and_the_plugin(self, lab, play, before):
+        lab.kubectl("delete", "pods", "--all")
         play("uninstall", [])
         eventually(lambda: state(lab) == before)
         assert "fractional" not in lab.kubectl("get", "clusterpolicy", "-o", "json", "--show-managed-fields")
 
 
+@pytest.mark.extended
 def test_an_operator_of_our_own_serves_beside_gpushare_and_leaves_nothing_behind(lab, play):
     profiles = [
         {"name": "small", "match": {"nodes": ["tower"]}, "strategy": "gpushare"},

@@ -74,6 +74,7 @@ def test_verify_fails_where_nothing_is_shared(lab):
     assert (rack["verdict"], rack["reason"].startswith("sharing is off")) == ("failed", True)
 
 
+@pytest.mark.extended
 def test_without_a_gpu_node_install_only_warns(lab, tmp_path):
     (tmp_path / "hosts.ini").write_text("[gpu_nodes]\npi ansible_user=root\n")
     nowhere = {**DEFAULT, "match": {"product": "*A100*"}}

@@ -5,6 +5,8 @@ import pytest
 from plugins.module_utils._workloads import WORKLOADS
 from tests.support import module_result, run
 
+pytestmark = pytest.mark.extended
+
 UNSUPPORTED = "lab.invalid/team/dcgm:unsupported"
 
 

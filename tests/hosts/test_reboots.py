@@ -9,7 +9,7 @@ from tests.support import MEM
 BOOT_ID = "/proc/sys/kernel/random/boot_id"
 BARE = ("tower", "rack", "altra")
 DOWNGRADE = (
-    'apt-get install -y --allow-downgrades $(dpkg-query --show | awk \'$2 == "550.163.01-2" {print $1 "=550.163.01-1"}\')'
+    "apt-get install -y --allow-downgrades $(dpkg-query --show | sed -n 's/.550.163.01-2/=550.163.01-1/p')"
     " && modprobe -r nvidia && modprobe nvidia"
 )
 
