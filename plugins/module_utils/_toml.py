@@ -98,7 +98,9 @@ class _Reader:
         while self._skip() < len(self._text):
             is_list = self._take("[[")
             if is_list or self._take("["):
-                table = self._key() + ((f"[{self._at}]",) if is_list else ())
+                table = self._key()
+                if is_list:
+                    table += (f"[{sum(name[:-1] == table for name in self._found.headers)}]",)
                 self._expect("]]" if is_list else "]")
                 self._match(_REST_OF_LINE)
                 self._found.headers[table] = self._at

@@ -66,6 +66,10 @@ def test_setting_keys_changes_those_keys_and_keeps_all_comments(text, data):
     assert ("imports",) in keys or after.count("#") == text.count("#")
 
 
+def test_the_tables_of_a_list_are_numbered():
+    assert [key[1] for key in _toml.parse(AWKWARD).values() if key[0] == "list"] == ["[0]", "[1]"]
+
+
 def test_the_strings_of_an_array_leave_out_its_comments():
     assert _toml.strings(_toml.parse(AWKWARD).values()[("imports",)]) == ["a # b.toml", "d]e.toml"]
 
