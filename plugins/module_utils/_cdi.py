@@ -29,6 +29,11 @@ _NO_MODULE_FILE = "ExecCondition=\n"
 def plan(work: Work, machine: Machine, containerd: tuple[int, ...], new_toolkit: bool) -> None:
     if machine.driver_owner:
         return
+    if not (new_toolkit or _has_unit()):
+        if not any(map(_is_current, (_path(), Path(_BY_HAND)))):
+            message = f"it has no current CDI specification, and its toolkit has no {SERVICE} to write one."
+            work.warn("runtime-manual", message, f"Run `nvidia-ctk cdi generate --output={_path()}` at each boot.")
+        return
     is_skipped = machine.kind != WSL and not _MODULE_FILE.search(_host.module_files(machine))
     settings = _NO_MODULE_FILE if is_skipped and _driver_answers(machine) else ""
     settings += _OLD_SCHEMA if containerd and containerd < _READS_CDI_0_7 else ""
@@ -46,8 +51,6 @@ def refresh(ledger: Ledger, machine: Machine, unit_changed: bool) -> None:
         return
     if unit_changed:
         _commands.run("systemctl", "daemon-reload")
-    if _commands.unit_property(SERVICE, "LoadState") != "loaded":
-        raise GpuError(f"The toolkit on this host has no {SERVICE}. Install NVIDIA's packages, which bring it.")
     if not _driver_answers(machine):
         raise GpuError("The toolkit is installed, but without a working driver it can write no CDI specification.")
     _services.enable(ledger, [WATCHER, SERVICE])
@@ -67,6 +70,10 @@ def withdraw() -> None:
     """The specification names the toolkit's hooks."""
     _commands.attempt("systemctl", "stop", WATCHER)
     _path().unlink(missing_ok=True)
+
+
+def _has_unit() -> bool:
+    return _commands.unit_property(SERVICE, "LoadState") == "loaded"
 
 
 def _path() -> Path:

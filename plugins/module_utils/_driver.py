@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -100,15 +101,20 @@ class Driver:
 
     def _install(self, manager: Manager, work: DriverWork) -> None:
         had = manager.installed().keys()
-        is_first = _nvml.read()["status"] == "no-library"
-        self._ledger.set("unfinished", is_first or self._ledger.entries().get("unfinished"))
+        self._ledger.set("unfinished", work.is_first or self._ledger.entries().get("unfinished"))
         try:
             _packages.install(manager, self._ledger, work.packages, work.rehearsal)
-            if not _has_module_file(self._machine):
-                raise GpuError(f"The packages built no module for kernel {self._machine.kernel}.")
+            # Prebuilt modules can leave the running kernel behind, for the one that will boot.
+            newest = max(
+                (path.parent.name for path in Path("/lib/modules").glob("*/modules.dep")), key=_order, default=""
+            )
+            if not _has_module_file(replace(self._machine, kernel=newest) if work.reboot else self._machine):
+                raise GpuError(
+                    f"The packages built no module for kernel {newest if work.reboot else self._machine.kernel}."
+                )
         except GpuError as error:
             cause = f"{error} If DKMS failed, its log is make.log under /var/lib/dkms."
-            if not is_first:
+            if not work.is_first:
                 raise GpuError(f"{cause} The host was not rebooted. Do not reboot it until this is mended.") from None
             log = "".join(_host.text(path)[-400:] for path in Path("/var/lib/dkms").glob("nvidia*/*/build/make.log"))
             # Half-configured packages would fail every later use of the package manager.
@@ -135,7 +141,14 @@ class Driver:
 
 
 def _has_module_file(machine: Machine) -> bool:
-    return re.search(r"/nvidia(-current|-open|-current-open|-tesla[-\d]*)?\.ko", _host.module_files(machine)) is not None
+    return (
+        re.search(r"/nvidia(-current|-open|-current-open|-tesla[-\d]*)?\.ko", _host.module_files(machine)) is not None
+    )
+
+
+def _order(kernel: str) -> tuple[bool, list[int]]:
+    """The folder of a kernel that was removed can stay behind."""
+    return Path("/boot", f"vmlinuz-{kernel}").exists(), [int(number) for number in re.findall(r"\d+", kernel)]
 
 
 def _is_enrolled(key: str) -> bool:

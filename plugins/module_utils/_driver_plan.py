@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from . import _packages, _recipes
 from ._findings import listing
 from ._host import MACHINE, Machine
 from ._packages import Manager, Rehearsal
-from ._recipes import KEEP_YOURS, NoRecipe
+from ._recipes import KEEP_YOURS, NoRecipe, Recipe
 from ._work import Settings, Work, numbers
 
 DRIVER_PACKAGE = re.compile(r"^(?!.*container)(.*nvidia|libcuda|libnvcuvid|libnvoptix|cuda-drivers|libxnvctrl)")
 _NVML_PACKAGE = re.compile(r"libnvidia-(.*-)?ml1?$|libnvidia-compute|nvidia-driver-(cuda-libs|NVML)")
+_MODULE_PACKAGE = re.compile(r"nvidia.*(dkms|kmod|kernel-\d)|(kmod|linux-modules)-nvidia")
+_ENROL = (
+    "In /var/lib/dkms, unless mok.pub is there, run `openssl req -new -x509 -nodes -days 36500 -subj /CN=DKMS "
+    "-outform DER -keyout mok.key -out mok.pub`. Then run `mokutil --import mok.pub`, reboot, and confirm at the "
+    "console. Or turn Secure Boot off."
+)
 _FREE_DRIVERS = ("nouveau", "nova_core", "NovaCore")
 BLACKLIST = "/etc/modprobe.d/fractional-gpu-nouveau.conf"
 _BLACKLIST_TEXT = b"# Written by fractional.gpu.\nblacklist nouveau\nblacklist nova_core\noptions nouveau modeset=0\n"
@@ -36,6 +42,16 @@ class DriverState:
     # A kubelet runs here, and this play cannot reach its cluster.
     undrainable: bool = False
 
+    @property
+    def lacks_module(self) -> bool:
+        return self.status == "driver-not-loaded" and not self.has_module_file
+
+    @property
+    def is_absent(self) -> bool:
+        """Libraries alone are no driver: Ubuntu suggests them to whoever types nvidia-smi."""
+        libraries, module = (any(map(kind.search, self.packages)) for kind in (_NVML_PACKAGE, _MODULE_PACKAGE))
+        return self.status == "no-library" or (self.lacks_module and libraries and not module)
+
 
 @dataclass
 class DriverWork(Work):
@@ -44,12 +60,13 @@ class DriverWork(Work):
     # The packages would replace a loaded driver, so they wait until the node is drained.
     replaces: bool = False
     loads: bool = False
+    is_first: bool = False
     # Whether the host's driver is ours to look at.
     applies: bool = True
 
 
 def plan(machine: Machine, state: DriverState, manager: Manager | None, settings: Settings) -> DriverWork:
-    work = DriverWork(settings["host"])
+    work = DriverWork(settings["host"], is_first=state.is_absent)
     if not (settings["driver"] and machine.has_gpu) or machine.driver_owner or machine.kind != MACHINE:
         work.applies = False
         return work
@@ -62,12 +79,12 @@ def plan(machine: Machine, state: DriverState, manager: Manager | None, settings
         return work
 
     held = any(card.module in _FREE_DRIVERS for card in machine.cards) and state.status != "ok"
-    if held or state.status == "no-library":
+    if held or state.is_absent:
         work.write({BLACKLIST: _BLACKLIST_TEXT}, "keep nouveau from loading")
     names = [*state.packages, *work.packages]
     if manager and (work.packages or any(map(_NVML_PACKAGE.match, names))):
         # A module that comes built exists only for the kernels of its own driver version.
-        built = any(name.startswith("linux-modules-nvidia") for name in names)
+        built = _is_prebuilt(names)
         what = "the driver and the kernel" if built else "the driver"
         work.write(manager.automatic_upgrade_guard(built), f"keep automatic upgrades away from {what}")
 
@@ -85,47 +102,52 @@ def plan(machine: Machine, state: DriverState, manager: Manager | None, settings
     return work
 
 
+def _wanted(machine: Machine, state: DriverState, settings: Settings) -> Recipe | None:
+    packaged = [version for name, version in state.packages.items() if _NVML_PACKAGE.match(name)]
+    branch_now = next(iter(numbers(packaged[0] if packaged else state.version or "")), None)
+    branch, module = settings["driver_branch"], settings["driver_module"].replace("auto", "") or None
+    pins = ((branch, branch_now), (module, state.module))
+    switches = not state.is_absent and any(pin and now and pin != now for pin, now in pins)
+    hwe = any(re.match(r"linux-(image-)?generic-hwe-", name) for name in state.packages)
+
+    if not (state.is_absent or packaged):
+        if switches or settings["driver_upgrade"] or state.lacks_module:
+            message = "its driver must be replaced or rebuilt, and it did not come from packages."
+            raise NoRecipe("driver-unmanaged", message, "Do that with NVIDIA's installer, or run nvidia-uninstall.")
+        return None
+    if switches and machine.system not in ("debian", "ubuntu"):
+        message = "its driver differs from the pins, and only on Debian and Ubuntu is one exchanged for another."
+        raise NoRecipe("driver-unmanaged", message, "Drain it, remove the driver's packages, reboot, and run again.")
+    if state.is_absent or switches or state.unfinished:
+        return _recipes.choose(machine, branch or (branch_now if switches else None), module, hwe)
+    if state.lacks_module and "dkms" not in state.packages:
+        message = f"its driver has no module for kernel {machine.kernel}, and no DKMS to build one."
+        raise NoRecipe("driver-unmanaged", message, "Install that kernel's NVIDIA module, or boot the last kernel.")
+    if state.lacks_module:
+        return Recipe([], _recipes.headers(machine, hwe))
+    if not settings["driver_upgrade"]:
+        return None
+    # A prebuilt module belongs to one kernel. Its successor comes with a new kernel, which must be whole.
+    names = [name for name in state.packages if DRIVER_PACKAGE.match(name) and not re.search(r"-\d+\.\d+\.\d+-", name)]
+    return Recipe(names + ([_recipes.kernel_package(machine, hwe)] if _is_prebuilt(names) else []), [])
+
+
+def _is_prebuilt(names: Iterable[str]) -> bool:
+    return any(name.startswith("linux-modules-nvidia") for name in names)
+
+
 def _plan_packages(
     work: DriverWork, machine: Machine, state: DriverState, manager: Manager | None, settings: Settings
 ) -> None:
-    packaged = [version for name, version in state.packages.items() if _NVML_PACKAGE.match(name)]
-    branch_now = next(iter(numbers(packaged[0] if packaged else state.version or "")), None)
-    branch, module = (
-        settings["driver_branch"],
-        None if settings["driver_module"] == "auto" else settings["driver_module"],
-    )
-    present = state.status != "no-library"
-    switches = present and any(
-        pin and now and pin != now for pin, now in ((branch, branch_now), (module, state.module))
-    )
-    hwe = any(re.match(r"linux-(image-)?generic-hwe-", name) for name in state.packages)
-    lacks_module = state.status == "driver-not-loaded" and not state.has_module_file
-
-    if present and not packaged:
-        if switches or settings["driver_upgrade"] or lacks_module:
-            message = "its driver must be replaced or rebuilt, and it did not come from packages."
-            work.refuse("driver-unmanaged", message, "Do that with NVIDIA's installer, or run nvidia-uninstall.")
+    recipe = _wanted(machine, state, settings)
+    if recipe is None:
         return
-    files: Mapping[str, bytes] = {}
-    components: Sequence[str] = ()
-    if not present or switches or state.unfinished:
-        recipe = _recipes.choose(machine, branch or (branch_now if switches else None), module, hwe)
-        wanted, headers, files, components = recipe.packages, recipe.headers, recipe.files, recipe.components
-    elif lacks_module:
-        wanted, headers = [], _recipes.headers(machine, hwe)
-        if "dkms" not in state.packages:
-            message = f"its driver has no module for kernel {machine.kernel}, and no DKMS to build one."
-            raise NoRecipe("driver-unmanaged", message, "Install that kernel's NVIDIA module, or boot the last kernel.")
-    elif settings["driver_upgrade"]:
-        wanted, headers = [name for name in state.packages if DRIVER_PACKAGE.match(name)], []
-    else:
-        return
+    wanted, headers, files, components = recipe.packages, recipe.headers, recipe.files, recipe.components
     if manager is None:
         raise NoRecipe("system-unsupported", "it has neither apt nor dnf.", f"Please {KEEP_YOURS}.")
     if headers and machine.secure_boot and not state.dkms_key_enrolled:
         message = "Secure Boot is on, and would refuse the module that DKMS builds: its key is not enrolled."
-        fix = "Install dkms and mokutil, run `dkms generate_mok` and `mokutil --import /var/lib/dkms/mok.pub`, and "
-        raise NoRecipe("secure-boot", message, f"{fix}confirm at the console after a reboot. Or turn Secure Boot off.")
+        raise NoRecipe("secure-boot", message, _ENROL)
 
     rehearsal = manager.rehearse([*headers, *wanted], files, components)
     if headers and headers[0] not in rehearsal.missing and set(headers) & set(rehearsal.missing):
@@ -136,17 +158,19 @@ def _plan_packages(
         message = f"its package sources have no {headers[0]}, so no module can be built for the running kernel."
         raise NoRecipe("headers-missing", message, "Upgrade the kernel and reboot, or add the source that has them.")
     _packages.check(work, manager, rehearsal, DRIVER_PACKAGE)
+    if work.is_refused:
+        return
 
     if rehearsal.adds or rehearsal.changes:
         work.packages, work.rehearsal = [*headers, *wanted], rehearsal
         touched = [*rehearsal.changes, *rehearsal.removes]
         work.replaces = state.status in ("ok", "version-mismatch") and any(map(DRIVER_PACKAGE.match, touched))
-        work.write(rehearsal.files, "add the driver's package source")
-        is_upgrade = present and not rehearsal.adds
+        work.write(rehearsal.files, "set up the driver's package source and settings")
+        is_upgrade = not state.is_absent and not rehearsal.adds
         work.steps.append(
             f"upgrade {listing(rehearsal.changes)}" if is_upgrade else f"install {listing(work.packages, 15)}"
         )
-    elif lacks_module:
+    elif state.lacks_module:
         message = f"DKMS has not built the driver for kernel {machine.kernel}, though its headers are there."
         work.refuse("driver-unmanaged", message, "Run `dkms autoinstall`, which says why.")
 

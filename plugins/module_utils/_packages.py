@@ -66,7 +66,7 @@ def check(work: Work, manager: Manager, rehearsal: Rehearsal, may_remove: re.Pat
         work.refuse("package-conflict", rehearsal.problem, "Resolve that with the package manager.")
     elif bystanders:
         work.refuse("package-conflict", f"the installation would remove {listing(bystanders)}.", "Remove them first.")
-    obstacle = manager.obstacle() if rehearsal.adds or rehearsal.changes else None
+    obstacle = manager.obstacle()
     if obstacle:
         work.refuse("packages-busy", obstacle, "Then run again.")
 

@@ -60,6 +60,7 @@ class Distribution:
     # The key of NVIDIA's repository, where the packages come from there.
     nvidia_key: str | None = None
     has_streams: bool = False
+    files: dict[str, bytes] = field(default_factory=dict)
 
 
 _DEBIAN = Distribution(
@@ -77,13 +78,18 @@ _UBUNTU = Distribution(
     headers="linux-headers-{kernel} linux-headers-{flavour}",
     fabric_manager="nvidia-fabricmanager-{branch}",
     signed_modules="nvidia-headless-no-dkms-{branch}-server{open} linux-modules-nvidia-{branch}-server{open}-{kernel} "
-    "linux-modules-nvidia-{branch}-server{open}-{flavour}",
+    "linux-modules-nvidia-{branch}-server{open}-{flavour} linux-image-{flavour}",
     components=("restricted", "multiverse"),
+    # Its unit starts the daemon with --no-persistence-mode.
+    files={
+        "/etc/systemd/system/nvidia-persistenced.service.d/fractional-gpu.conf": b"[Service]\nExecStart=\n"
+        b"ExecStart=/usr/bin/nvidia-persistenced --user nvidia-persistenced --persistence-mode\n"
+    },
 )
 _RHEL = Distribution(
     modules={OPEN: "nvidia-open-{branch}.*", PROPRIETARY: "cuda-drivers-{branch}.*"},
     userland="dkms",
-    headers="kernel{flavour}-devel-{kernel} kernel{flavour}-devel-matched kernel-headers",
+    headers="kernel{flavour}-devel-{kernel} kernel{flavour}-devel-matched-{kernel} kernel-headers",
     fabric_manager="nvidia-fabric*manager-{branch}.*",
 )
 _DISTRIBUTIONS = {
@@ -97,8 +103,6 @@ _DISTRIBUTIONS = {
 
 @dataclass(frozen=True)
 class Recipe:
-    branch: int
-    module: str
     packages: list[str]
     # Empty where the module comes built and signed.
     headers: list[str]
@@ -135,8 +139,8 @@ def choose(machine: Machine, branch: int | None, module: str | None, hwe: bool =
     signed = distribution.signed_modules if machine.secure_boot else None
     fabric = distribution.fabric_manager if machine.nvswitch else None
     packages = names(signed or distribution.modules[module], distribution.userland, fabric)
-    files = _dnf_files(machine, distribution, branch, module) if distribution.nvidia_key else {}
-    return Recipe(branch, module, packages, [] if signed else headers(machine, hwe), distribution.components, files)
+    files = _dnf_files(machine, distribution, branch, module) if distribution.nvidia_key else distribution.files
+    return Recipe(packages, [] if signed else headers(machine, hwe), distribution.components, files)
 
 
 def headers(machine: Machine, hwe: bool = False) -> list[str]:
@@ -144,6 +148,10 @@ def headers(machine: Machine, hwe: bool = False) -> list[str]:
     if machine.kernel.endswith("-pve"):
         return [f"proxmox-headers-{machine.kernel}", "proxmox-default-headers"]
     return _distribution(machine).headers.format(**_kernel(machine, hwe)).split()
+
+
+def kernel_package(machine: Machine, hwe: bool) -> str:
+    return "linux-image-{flavour}".format(**_kernel(machine, hwe))
 
 
 def _distribution(machine: Machine) -> Distribution:

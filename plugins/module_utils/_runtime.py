@@ -20,19 +20,25 @@ _GRACE_SECONDS = 10
 
 
 def ensure(settings: Settings, check_mode: bool) -> dict[str, Any]:
+    _recover(settings, check_mode)
     work = _runtime_plan.plan(settings)
     wish = work.wish
     return _carry_out(work, settings, check_mode, lambda runtime: _runtime_plan.lacks(runtime, wish) if wish else [])
 
 
 def remove(settings: Settings, check_mode: bool) -> dict[str, Any]:
+    _recover(settings, check_mode)
     work, runtime = RuntimeWork(settings["host"]), _runtime_state.find()
     files, warnings = Ledger(PART).originals()
+    # K3s's two templates work only together.
+    files = {} if warnings else files
     work.write(files, "restore")
     # K3s forgets a runtime whose program has gone only as it starts.
     is_stale = runtime and runtime.layout != CONTAINERD and runtime.handler is not None
     is_stale = is_stale and settings["remove_packages"] and not _commands.find("nvidia-container-runtime")
     if runtime and (work.files or is_stale):
+        _runtime_plan.check_restored(work, runtime)
+    if runtime and (work.files or is_stale) and not work.is_refused:
         _runtime_plan.plan_restart(work, runtime, "without our changes")
     result = {**_carry_out(work, settings, check_mode, lambda _: []), "warnings": warnings}
     if not check_mode:
@@ -41,37 +47,43 @@ def remove(settings: Settings, check_mode: bool) -> dict[str, Any]:
 
 
 def confirm() -> None:
-    Ledger(TRIAL).set("files", None)
+    Ledger(TRIAL).forget()
 
 
-def roll_back(service: str, address: str, seconds: int) -> str:
+def roll_back(seconds: int) -> str:
     """Returns how it went."""
+    trial = Ledger(TRIAL).entries()
     Ledger(PART).write(Ledger(TRIAL).originals()[0])
-    problem = _restart(service, address, frozenset(["RuntimeReady"]), seconds, lambda _: [])
+    problem = _restart(trial["service"], trial["address"], frozenset(["RuntimeReady"]), seconds, lambda _: [])
     confirm()
     if problem:
         return f"Its files are as they were, but even so {problem} See to this node now."
     return "The change was rolled back, and the runtime answers again."
 
 
+def _recover(settings: Settings, check_mode: bool) -> None:
+    """A run can be cut off between a bad restart and its rollback."""
+    trial = Ledger(TRIAL).entries()
+    if trial and not check_mode and not _runtime_state.at(trial["address"]):
+        outcome = roll_back(settings["timeout"])
+        raise GpuError(f"On host {settings['host']}, CRI was silent after an earlier run. {outcome}", changed=True)
+
+
 def _carry_out(
     work: RuntimeWork, settings: Settings, check_mode: bool, lacks: Callable[[Runtime], list[str]]
 ) -> dict[str, Any]:
-    runtime = work.runtime
-    result = {**work.as_result(), "service": runtime and runtime.service, "address": runtime and runtime.address}
-    if check_mode:
-        return result
-    if not (runtime and runtime.service):
-        confirm()
-        return result
-    for path, content in work.files.items():
-        Ledger(TRIAL).note(path, content)
-    Ledger(PART).write(work.files)
-    problem = _restart(runtime.service, runtime.address, runtime.status.conditions, settings["timeout"], lacks)
-    if problem:
-        outcome = roll_back(runtime.service, runtime.address, settings["timeout"])
-        raise GpuError(f"On host {work.host}, after the restart, {problem} {outcome} No further node was begun.")
-    return result
+    """`on_trial` tells the role to look at the node, and then to confirm or roll back."""
+    runtime, trial, result = work.runtime, Ledger(TRIAL), work.as_result()
+    if runtime and runtime.service and not check_mode:
+        trial.update(service=runtime.service, address=runtime.address)
+        for path, content in work.files.items():
+            trial.note(path, content)
+        Ledger(PART).write(work.files)
+        problem = _restart(runtime.service, runtime.address, runtime.status.conditions, settings["timeout"], lacks)
+        if problem:
+            outcome = roll_back(settings["timeout"])
+            raise GpuError(f"On host {work.host}, after the restart, {problem} {outcome} No further node was begun.")
+    return {**result, "on_trial": bool(trial.entries()) and not check_mode}
 
 
 def _restart(

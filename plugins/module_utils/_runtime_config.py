@@ -75,6 +75,10 @@ def edits(effective: Values, written: Values, wish: Wish) -> dict[Key, str]:
     return wanted
 
 
+def has_its_default(values: Values) -> bool:
+    return bool(_runtime(values, _toml.string(values.get(_DEFAULT)) or "runc"))
+
+
 def strays(before: str, after: str, wish: Wish) -> list[str]:
     """The keys other than NVIDIA's in which two dumps differ."""
     old, new = ({k: v for k, v in _toml.parse(dump).values().items() if v not in _ZERO} for dump in (before, after))

@@ -59,7 +59,13 @@ def edited(program: str, texts: Mapping[str, str], wish: Wish) -> dict[str, str]
 def require_only_ours(program: str, before: Mapping[str, str], after: Mapping[str, str], wish: Wish) -> None:
     strays = _runtime_config.strays(dump(program, before), dump(program, after), wish)
     if strays:
-        raise GpuError(f"adding NVIDIA's keys would also change {listing(strays)}.")
+        raise GpuError(f"changing NVIDIA's keys would also change {listing(strays)}.")
+
+
+def require_restorable(program: str, now: Mapping[str, str], restored: Mapping[str, str]) -> None:
+    require_only_ours(program, now, restored, Wish("", cdi=True, default=True, systemd=None))
+    if not _runtime_config.has_its_default(_runtime_config.cri_values(dump(program, restored))):
+        raise GpuError("without our lines, its default_runtime_name would name no runtime.")
 
 
 def dump(program: str, texts: Mapping[str, str]) -> str:

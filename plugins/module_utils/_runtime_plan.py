@@ -57,6 +57,9 @@ def lacks(runtime: Runtime, wish: Wish) -> list[str]:
 
 def plan(settings: Settings) -> RuntimeWork:
     work, runtime = RuntimeWork(settings["host"]), _runtime_state.find()
+    trial = Ledger(TRIAL).entries()
+    if trial:
+        work.steps.append(f"{'check' if runtime else 'roll back'} the change to {trial['service']} that was cut off")
     if runtime is None:
         _explain_absence(work)
         return work
@@ -90,6 +93,25 @@ def plan(settings: Settings) -> RuntimeWork:
     plan_restart(work, runtime, f"to give it {listing(needs)}")
     work.wish = wish
     return work
+
+
+def check_restored(work: Work, runtime: Runtime) -> None:
+    """K3s's files are only ever removed, which leaves its own config."""
+    if runtime.layout != CONTAINERD:
+        return
+    try:
+        now = _runtime_files.load(runtime.config)
+        restored = {
+            name: work.files.get(str(Path(name).resolve()), text.encode(errors="surrogateescape"))
+            for name, text in now.items()
+        }
+        _runtime_files.require_restorable(
+            runtime.program,
+            now,
+            {n: (t or b"version = 2").decode(errors="surrogateescape") for n, t in restored.items()},
+        )
+    except GpuError as error:
+        _refuse_config(work, error)
 
 
 def plan_restart(work: RuntimeWork, runtime: Runtime, purpose: str) -> None:

@@ -53,7 +53,7 @@ class Runtime:
 
 def find() -> Runtime | None:
     """A distribution's own containerd comes first, because Docker may run another beside it."""
-    embedded = any(rancher_folder(name).is_dir() for name in RANCHERS) and Path(_RANCHER_SOCKET).parent.exists()
+    embedded = Path(_RANCHER_SOCKET).parent.exists()
     return None if other() else at(_RANCHER_SOCKET if embedded else _SOCKET)
 
 
@@ -74,10 +74,9 @@ def at(address: str) -> Runtime | None:
         layout = "rke2" if service and service[1].startswith("rke2") else "k3s"
         # K3s is one program with many names, and its containerd rewrites its own command line.
         link = Path(program).with_name(CONTAINERD)
-        program, config = (
-            str(link) if link.exists() else program,
-            config if given else rancher_folder(layout) / "config.toml",
-        )
+        program = str(link) if link.exists() else program
+        root = status.config.get("containerdRootDir")
+        config = (Path(root).parent / "etc/containerd" if root else rancher_folder(layout)) / "config.toml"
     version = (
         numbers(_commands.attempt(program, "--version").stdout) if Path(program).name.startswith(CONTAINERD) else ()
     )

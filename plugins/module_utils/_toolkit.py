@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from . import _cdi, _commands, _host, _managers, _packages, _runtime_plan, _services
+from . import _cdi, _commands, _host, _managers, _nvml, _packages, _runtime_plan, _services
 from ._findings import ERROR, GpuError, listing
 from ._packages import Manager, Rehearsal
 from ._undo import Ledger
@@ -23,6 +23,7 @@ PACKAGES = (
     "libnvidia-container-tools",
     "libnvidia-container1",
 )
+_USES_CDI_FROM = (1, 18)
 _SUPERSEDED = re.compile(r"nvidia-(container|docker)")
 
 
@@ -108,6 +109,14 @@ class Toolkit:
             work.refuse("system-unsupported", f"it needs toolkit {version}, and {cause}.", f"Install that. {by_hand}")
             return
 
+        # Its packages reload systemd, which then forgets the devices that the old hook gave to containers.
+        users = [process for gpu in _nvml.read()["gpus"] for process in gpu["processes"] or []]
+        if users and program and numbers(program) < _USES_CDI_FROM:
+            message = f"the upgrade can take the GPU from running containers, and {len(users)} processes use it."
+            if "evict" in self._settings["allow"]:
+                work.warn("will-evict", message, "Restart those that report `NVML: Unknown Error`.")
+            else:
+                work.refuse("needs-evict", message, "Stop them first, or add evict to gpu_sharing_allow.")
         work.packages = [self._manager.at_version(name, version) for name in PACKAGES]
         work.rehearsal = self._rehearse(self._manager, work.packages)
         _packages.check(work, self._manager, work.rehearsal, _SUPERSEDED)

@@ -72,9 +72,15 @@ class Ledger:
     def add(self, kind: str, names: Iterable[str]) -> None:
         self.set(kind, sorted({*self.get(kind), *names}))
 
+    def forget(self) -> None:
+        self.update(**dict.fromkeys(self.entries()))
+
     def set(self, kind: str, value: object) -> None:
+        self.update(**{kind: value})
+
+    def update(self, **changes: object) -> None:
         content = load(self._record)
-        part = {name: entry for name, entry in {**self.entries(), kind: value}.items() if entry}
+        part = {name: entry for name, entry in {**self.entries(), **changes}.items() if entry}
         content["parts"] = {name: entry for name, entry in {**content["parts"], self._part: part}.items() if entry}
         save(content, self._record)
 
@@ -84,8 +90,10 @@ class Ledger:
         files = self.entries().get("files", {})
         entry, before = files.get(str(path)), read(path)
         if entry:
-            with contextlib.suppress(_Tangled):
+            try:
                 entry["before"] = self._keep(self._without_ours(entry, before))
+            except _Tangled:
+                entry["tangled"] = True
         else:
             status = path.stat() if before is not None else None
             entry = {
@@ -120,17 +128,22 @@ class Ledger:
                 files[path] = self._without_ours(entry, read(path))
             except _Tangled:
                 way_out = f"Its original is {self._copy(entry['before'])}" if entry["before"] else "It was not there"
-                warnings.append(f"Our lines in {path} were edited since, so it stays. {way_out}: restore it by hand.")
+                warnings.append(
+                    f"{path} was edited since in a way that involves our lines, so it stays. {way_out}: restore it by hand."
+                )
         return files, warnings
 
     def _without_ours(self, entry: Mapping[str, Any], now: Content) -> Content:
         before, after = (self._copy(entry[side]).read_bytes() if entry[side] else None for side in ("before", "after"))
-        if now in (before, after):
+        if now == before or (now == after and not entry.get("tangled")):
             return before
         # Whoever has deleted the file, or made it anew, has taken our edit out.
         if now is None or after is None:
             return now
-        return b"".join(_reverted(*(text.splitlines(keepends=True) for text in (before or b"", after, now))))
+        # What was added to a file of ours builds on our lines.
+        if before is None or entry.get("tangled"):
+            raise _Tangled
+        return b"".join(_reverted(*(text.splitlines(keepends=True) for text in (before, after, now))))
 
     def _keep(self, content: Content) -> str | None:
         """Copies are apart from the record and for root alone: a runtime's config can hold passwords."""

@@ -12,8 +12,6 @@ options:
     type: str
     choices: [present, absent, confirmed, rolled-back]
     required: true
-  service: {description: The service to roll back., type: str}
-  address: {description: Its socket., type: str}
 """
 
 from typing import Any
@@ -23,8 +21,6 @@ from ..module_utils import _module, _runtime
 ARGUMENTS = {
     **_module.HOST_OPTIONS,
     "state": {"type": "str", "choices": ["present", "absent", "confirmed", "rolled-back"], "required": True},
-    "service": {"type": "str"},
-    "address": {"type": "str"},
 }
 
 
@@ -36,7 +32,7 @@ def work(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
     if state == "rolled-back":
         return {
             "changed": True,
-            "outcome": _runtime.roll_back(params["service"], params["address"], settings["timeout"]),
+            "outcome": _runtime.roll_back(settings["timeout"]),
         }
     return (_runtime.ensure if state == "present" else _runtime.remove)(settings, check_mode)
 

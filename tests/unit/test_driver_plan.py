@@ -12,7 +12,12 @@ from tests.support import codes
 UBUNTU = Machine("ubuntu", "24.04", "6.8.0-50-generic", (PciCard(0x2504),))
 UNDER_NOUVEAU = replace(UBUNTU, cards=(PciCard(0x2504, "nouveau"),))
 BARE = DriverState("no-library")
-DESKTOP = {"libnvidia-compute-570": "570.86.15-0ubuntu1", "dkms": "3.0", "nvidia-container-toolkit": "1.20.0-1"}
+DESKTOP = {
+    "libnvidia-compute-570": "570.86.15-0ubuntu1",
+    "dkms": "3.0",
+    "nvidia-dkms-570": "570.86.15",
+    "nvidia-container-toolkit": "1.20.0-1",
+}
 WORKING = DriverState("ok", "570.86.15", "open", True, DESKTOP)
 
 
@@ -31,6 +36,10 @@ class Packages:
 
     def automatic_upgrade_guard(self, with_kernel):
         return {"/nowhere/guard": b""}
+
+
+CUT_OFF = Packages(busy="dpkg was cut off.")
+CUT_OFF.rehearse = lambda *_: Rehearsal()
 
 
 def plan(machine=UBUNTU, state=BARE, manager=None, **variables):
@@ -83,6 +92,20 @@ def test_a_new_kernel_without_a_module_gets_its_headers():
     assert plan(state=state).packages == ["linux-headers-6.8.0-50-generic", "linux-headers-generic"]
 
 
+def test_libraries_without_a_module_package_are_no_driver():
+    work = plan(state=DriverState("driver-not-loaded", packages={"libnvidia-compute-535": "535.1.2", "dkms": "3"}))
+    assert (work.is_first, "nvidia-headless-580-server-open" in work.packages) == (True, True)
+
+
+def test_prebuilt_modules_are_upgraded_through_their_meta_package_and_with_their_kernel():
+    built = dict.fromkeys(["linux-modules-nvidia-570-generic", "linux-modules-nvidia-570-6.8.0-50-generic"], "6.8")
+    work = plan(state=replace(WORKING, packages={**DESKTOP, **built}), driver_upgrade=True)
+    assert [name for name in work.packages if "linux" in name] == [
+        "linux-modules-nvidia-570-generic",
+        "linux-image-generic",
+    ]
+
+
 def test_an_installation_that_was_cut_off_is_completed():
     assert (
         "nvidia-utils-580-server" in plan(state=replace(WORKING, status="driver-not-loaded", unfinished=True)).packages
@@ -106,6 +129,8 @@ def test_a_kernel_without_a_package_that_follows_it_still_gets_its_driver():
         ({"manager": Packages(busy="process 7 holds the lock.")}, "packages-busy"),
         ({"machine": replace(UBUNTU, system="debian", version="13", secure_boot=True)}, "secure-boot"),
         ({"machine": replace(UBUNTU, version="20.04")}, "system-unsupported"),
+        ({"state": replace(WORKING, status="driver-not-loaded", unfinished=True), "manager": CUT_OFF}, "packages-busy"),
+        ({"machine": replace(UBUNTU, system="rhel"), "state": WORKING, "driver_branch": 580}, "driver-unmanaged"),
         ({"state": replace(WORKING, packages={}), "driver_branch": 580}, "driver-unmanaged"),
     ],
 )

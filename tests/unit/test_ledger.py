@@ -65,6 +65,19 @@ def test_a_file_stays_whose_owner_has_edited_our_table_and_its_original_is_named
     assert (original.read_bytes(), line in config.read_bytes()) == (THEIRS, True)
 
 
+def test_a_later_write_of_ours_does_not_make_the_owners_edit_ours(ledger, config):
+    edited = OURS.replace(b"binary = 1", b"binary = 7") + b"\nmirror = 1"
+    config.write_bytes(edited)
+    ledger.write({str(config): b"default = 1\n" + edited})
+    assert (len(undo(ledger)), config.read_bytes().endswith(edited)) == (1, True)
+
+
+def test_a_file_of_ours_that_its_owner_has_extended_stays_whole(tmp_path, ledger):
+    ledger.write({f"{tmp_path}/template": b"base\n"})
+    (tmp_path / "template").write_bytes(b"base\n[theirs]\n")
+    assert (len(undo(ledger)), (tmp_path / "template").read_bytes()) == (1, b"base\n[theirs]\n")
+
+
 def test_a_run_that_was_cut_off_between_record_and_write_is_undone(tmp_path, ledger):
     (tmp_path / "a").write_bytes(THEIRS)
     ledger.note(f"{tmp_path}/a", OURS)

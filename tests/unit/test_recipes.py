@@ -36,7 +36,7 @@ def choose(system, *devices, branch=None, module=None, hwe=False, **more):
         ("ubuntu22", [RTX3060, P2000], {}, "nvidia-headless-580-server", "linux-headers-generic"),
         ("ubuntu24", [GH200], {"branch": 535}, "nvidia-headless-535-server-open", "linux-headers-nvidia-64k"),
         ("ubuntu26", [RTX5090], {"branch": 595}, "nvidia-headless-595-server-open", "linux-headers-7.0.0-14-generic"),
-        ("rocky9", [V100], {}, "cuda-drivers-580.*", "kernel-devel-5.14.0-570.el9_6.x86_64 kernel-devel-matched"),
+        ("rocky9", [V100], {}, "cuda-drivers-580.*", "kernel-devel-5.14.0-570.el9_6.x86_64"),
         ("rhel10", [GH200], {}, "nvidia-open-580.*", "kernel-64k-devel-6.12.0-55.el10.aarch64"),
     ],
 )
@@ -66,6 +66,15 @@ def test_under_secure_boot_ubuntu_takes_its_signed_modules():
     recipe = choose("ubuntu22", T4, secure_boot=True)
     assert (recipe.packages[0], recipe.headers) == ("nvidia-headless-no-dkms-580-server-open", [])
     assert "linux-modules-nvidia-580-server-open-5.15.0-160-generic" in recipe.packages
+
+
+def test_no_package_can_bring_half_of_a_newer_kernel():
+    assert "linux-image-generic" in choose("ubuntu22", T4, secure_boot=True).packages
+    assert "kernel-devel-matched-5.14.0-570.el9_6.x86_64" in choose("rocky9", T4).headers
+
+
+def test_ubuntus_persistence_daemon_is_told_to_persist():
+    assert b" --persistence-mode" in b"".join(choose("ubuntu24", T4).files.values())
 
 
 def test_rhel_9_is_held_to_its_branch_by_a_stream_and_10_by_exclusion():

@@ -19,6 +19,15 @@ argument_specs:
         description: For each host. Lets uninstall also remove the packages that install added.
         type: bool
         default: false
+      gpu_sharing_allow:
+        description: >-
+          Consent to disruption. Without evict, a run that would take GPUs from running pods stops first. Without
+          takeover, so does one that would replace what somebody has set up on a GPU Operator. Without reboot, so does
+          one for which a host must be drained and rebooted, or the MIG manager may reboot a node.
+        type: list
+        elements: str
+        choices: [evict, reboot, takeover]
+        default: []
       gpu_sharing_timeout:
         description: The seconds that one wait may last.
         type: int

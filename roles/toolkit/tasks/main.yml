@@ -3,6 +3,7 @@
   fractional.gpu._toolkit:
     settings: "{{ __toolkit_host }}"
   register: __toolkit_result
+  throttle: 1 # Its packages reload systemd.
 
 # An include with a loop item of its own runs apart from the other hosts'.
 - name: Configure the runtime on one host at a time

@@ -7,7 +7,7 @@
   any_errors_fatal: true
 
 - name: Keep the change only if the node is well
-  when: __toolkit_runtime.service is not none and not ansible_check_mode
+  when: __toolkit_runtime.on_trial
   any_errors_fatal: true
   block:
     - name: Wait for the node
@@ -26,8 +26,6 @@
       fractional.gpu._runtime:
         settings: "{{ __toolkit_host }}"
         state: rolled-back
-        service: "{{ __toolkit_runtime.service }}"
-        address: "{{ __toolkit_runtime.address }}"
       register: __toolkit_rollback
 
     - name: Stop before the next host

@@ -106,10 +106,43 @@ def hooked(setting, command):
     assert {host: ssh(host, f"cat {CONFIG}") for host in before} == before
 
 
-def test_a_change_that_breaks_cri_is_rolled_back_and_no_further_node_is_begun():
-    # It starts containerd on a copy of the config that then names a runtime which is not there.
+def breaking_cri():
+    """containerd then starts on a copy of the config that names a runtime which is not there."""
     start = f"sed 's/_name = .nvidia/&-gone/' {CONFIG} >/run/c.toml; exec containerd --config /run/c.toml"
-    with hooked("ExecStart=\nExecStart", f"$$ours || exec containerd; {start}"):
+    return hooked("ExecStart=\nExecStart", f"$$ours || exec containerd; {start}")
+
+
+@pytest.mark.extended
+def test_a_run_that_is_cut_off_in_a_bad_restart_is_rolled_back_by_the_next():
+    kill = "until test -e /run/c.toml; do sleep 0.1; done; pkill -KILL -f '[A]nsiballZ__runtime'"
+    with breaking_cri():
+        ssh("rack", f'rm -f /run/c.toml; systemd-run sh -c "{kill}"')
+        assert "rolled back" not in role("toolkit", "rack", fails=True, default_runtime=True)
+        assert "silent after an earlier run. The change was rolled back" in role("toolkit", "rack", fails=True)
+
+
+@pytest.mark.extended
+def test_uninstall_does_not_take_the_handler_from_a_default_that_its_owner_has_set():
+    with starting_from("rack", case("containerd-v2-crun-default.toml")):
+        role("toolkit", "rack")
+        ssh("rack", f"sed -i 's/_name = .crun./_name = \"nvidia\"/' {CONFIG}; {RESTART}")
+        assert "would name no runtime" in role("toolkit", "rack", tasks="remove", fails=True)
+
+
+@pytest.mark.extended
+def test_an_old_toolkit_is_upgraded_under_gpu_programs_only_with_consent():
+    old = "$(dpkg-query --show | sed -n 's/.1.20.0-1/=1.17.8-1/p')"
+    ssh("altra", f"apt-get install --yes --allow-downgrades {old}")
+    load = "import ctypes as c, time; l = c.CDLL('libcuda.so.1'); l.cuInit(0); x = c.c_void_p()"
+    load += "; l.cuDevicePrimaryCtxRetain(c.byref(x), 0); time.sleep(300)"
+    with meanwhile("altra", f'systemd-run --unit=load python3 -c "{load}"', "systemctl stop load"):
+        assert "[needs-evict]" in role("toolkit", "altra", fails=True)
+        role("toolkit", "altra", allow=["evict"])
+    assert "1.20.0" in ssh("altra", "nvidia-ctk --version")
+
+
+def test_a_change_that_breaks_cri_is_rolled_back_and_no_further_node_is_begun():
+    with breaking_cri():
         output = role("toolkit", "rack,altra", fails=True, default_runtime=True)
     assert "is active, but CRI does not answer" in output and "rolled back, and the runtime answers again" in output
     assert "no corresponding runtime configured" in output
