@@ -111,7 +111,7 @@ def _wanted(machine: Machine, state: DriverState, settings: Settings) -> Recipe 
     hwe = any(re.match(r"linux-(image-)?generic-hwe-", name) for name in state.packages)
 
     if not (state.is_absent or packaged):
-        if switches or settings["driver_upgrade"] or state.lacks_module:
+        if switches or state.lacks_module:
             message = "its driver must be replaced or rebuilt, and it did not come from packages."
             raise NoRecipe("driver-unmanaged", message, "Do that with NVIDIA's installer, or run nvidia-uninstall.")
         return None
@@ -141,6 +141,8 @@ def _plan_packages(
 ) -> None:
     recipe = _wanted(machine, state, settings)
     if recipe is None:
+        if settings["driver_upgrade"]:
+            work.warn("driver-unmanaged", "its driver did not come from packages.", "Upgrade it as it was installed.")
         return
     wanted, headers, files, components = recipe.packages, recipe.headers, recipe.files, recipe.components
     if manager is None:

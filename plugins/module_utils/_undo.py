@@ -129,7 +129,7 @@ class Ledger:
             except _Tangled:
                 way_out = f"Its original is {self._copy(entry['before'])}" if entry["before"] else "It was not there"
                 warnings.append(
-                    f"{path} was edited since in a way that involves our lines, so it stays. {way_out}: restore it by hand."
+                    f"{path} has later edits that involve ours, so it stays. {way_out}: restore it by hand."
                 )
         return files, warnings
 

@@ -29,7 +29,7 @@ def cordoned(lab):
 
 def test_a_module_that_does_not_build_leaves_no_package_behind():
     before = ssh("altra", "modprobe -r nouveau; dpkg-query --show")
-    hook = """echo 'DPkg::Post-Invoke {"truncate -c -s0 /lib/modules/*/modules.dep";};' >/etc/apt/apt.conf.d/99x"""
+    hook = """echo 'DPkg::Post-Invoke {"sed -i s/nvidia-current/other/ /lib/modules/*/modules.dep";};' >/etc/apt/apt.conf.d/99x"""
     with meanwhile("altra", hook, "rm /etc/apt/apt.conf.d/99x"):
         assert "built no module" in role("driver", "altra", fails=True)
     assert (
@@ -65,9 +65,9 @@ def test_a_disruption_budget_stops_an_upgrade_before_it_begins(lab):
     lab.start("kept", "rack", 1)
     lab.output("kept")
     lab.kubectl("create", "poddisruptionbudget", "kept", "--selector=app=kept", "--min-available=1")
-    output = lab.play("install", inventory=INVENTORY, fails=True, driver_upgrade=True)
+    output = lab.play("install", inventory=INVENTORY, fails=True, driver_upgrade=True, allow=["reboot", "evict"])
     lab.kubectl("delete", "poddisruptionbudget", "kept")
-    assert "no controller would bring these pods back: default/kept" in output
+    assert "pod default/kept: it cannot be evicted" in output and "Nothing was changed" in output
 
 
 def test_a_node_that_comes_back_without_its_gpu_stays_cordoned_and_the_next_is_not_begun(lab):

@@ -31,7 +31,7 @@ def starting_from(host, files, restart=RESTART):
 
 
 def cri(host):
-    plugins = tomllib.loads(ssh(host, "containerd config dump 2>/dev/null"))["plugins"]
+    plugins = tomllib.loads(ssh(host, "containerd config dump 2>/dev/null || containerd config default"))["plugins"]
     return plugins.get("io.containerd.cri.v1.runtime") or plugins["io.containerd.grpc.v1.cri"]
 
 
