@@ -2,15 +2,16 @@ BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 UV := "$(BIN)/uv" pip install --quiet --system-certs
 
-.PHONY: help env demo check test test-all lab-preflight
+.PHONY: help env demo check test test-all test-dkms lab-preflight
 .NOTPARALLEL:
 
 help:
-	@echo "make demo   start the lab and share its simulated GPUs (Linux, root)"
-	@echo "make test   make check, and the product on the lab (Linux, root)"
-	@echo "make test-all  also the extended tests, and those of the lab itself"
-	@echo "make check  linters and the tests that need no lab"
-	@echo "make env    Python, Ansible, Helm, kubectl, crane and gpushare in .venv"
+	@echo "make demo       start the lab and share its simulated GPUs (Linux, root)"
+	@echo "make test       make check, and the product on the lab (Linux, root)"
+	@echo "make test-all   also the extended tests, and those of the lab itself"
+	@echo "make test-dkms  install Debian's real driver packages on a lab node"
+	@echo "make check      linters and the tests that need no lab"
+	@echo "make env        Python, Ansible, Helm, kubectl, crane and gpushare in .venv"
 
 env: .venv/.ready
 
@@ -32,6 +33,9 @@ test: lab-preflight check .venv/oldest/.ready
 
 test-all: lab-preflight check .venv/oldest/.ready
 	@dev/lab-tests --all
+
+test-dkms: lab-preflight env
+	@dev/lab-tests --dkms
 
 lab-preflight:
 	@lab/ctl preflight

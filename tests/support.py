@@ -98,7 +98,7 @@ def codes(findings):
     return [finding.code for finding in findings]
 
 
-def run(*command, stdin="", env=None, cwd=None, check=False):
+def run(*command, stdin="", env=None, cwd=None, check=False, seconds=600):
     """Runs a command with its two outputs joined."""
     done = subprocess.run(
         [str(word) for word in command],
@@ -108,7 +108,7 @@ def run(*command, stdin="", env=None, cwd=None, check=False):
         text=True,
         env={**os.environ, "ANSIBLE_NOCOLOR": "1", **(env or {})},
         cwd=cwd,
-        timeout=600,
+        timeout=seconds,
         check=False,
     )
     assert not (check and done.returncode), done.stdout

@@ -9,11 +9,11 @@ INVENTORY = ROOT / "molecule/hosts/inventory.yml"
 CASES = ROOT / "tests/cases"
 
 
-def role(name, hosts, *options, fails=False, tasks="main", before=(), **variables):
+def role(name, hosts, *options, fails=False, tasks="main", before=(), seconds=600, **variables):
     """`before` is a command that runs Ansible."""
     extra = {"role": name, "tasks": tasks, **{f"gpu_sharing_{key}": value for key, value in variables.items()}}
     playbook = ["ansible-playbook", ROOT / "tests/hosts/roles.yml", "-i", INVENTORY, "--limit", hosts]
-    done = run(*before, *playbook, "-e", json.dumps(extra), *options)
+    done = run(*before, *playbook, "-e", json.dumps(extra), *options, seconds=seconds)
     assert bool(done.returncode) == fails, done.stdout
     return done.stdout
 
