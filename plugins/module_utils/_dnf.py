@@ -70,7 +70,14 @@ class Dnf:
             _commands.run("dnf", "--assumeyes", "install", _EPEL, seconds=None)
         # With `best`, an installed package is also brought to its newest version.
         _commands.run(
-            "dnf", "--assumeyes", "--best", "--setopt=install_weak_deps=0", "install", *packages, seconds=None
+            "dnf",
+            "--assumeyes",
+            "--refresh",
+            "--best",
+            "--setopt=install_weak_deps=0",
+            "install",
+            *packages,
+            seconds=None,
         )
 
     def remove(self, packages: Sequence[str]) -> None:

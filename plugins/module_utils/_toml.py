@@ -91,7 +91,8 @@ def _with_value(document: Document, key: Key, written: str) -> str:
 
 class _Reader:
     def __init__(self, text: str) -> None:
-        self._text, self._at, self._found = text, 0, Document(text, headers={(): 0})
+        start = int(text.startswith("\ufeff"))
+        self._text, self._at, self._found = text, start, Document(text, headers={(): start})
 
     def document(self) -> Document:
         table: Key = ()

@@ -70,6 +70,10 @@ def test_the_tables_of_a_list_are_numbered():
     assert [key[1] for key in _toml.parse(AWKWARD).values() if key[0] == "list"] == ["[0]", "[1]"]
 
 
+def test_a_byte_order_mark_stays_first():
+    assert _toml.with_values("\ufeffa = 1", {("a",): "2"}) == "\ufeffa = 2"
+
+
 def test_the_strings_of_an_array_leave_out_its_comments():
     assert _toml.strings(_toml.parse(AWKWARD).values()[("imports",)]) == ["a # b.toml", "d]e.toml"]
 
