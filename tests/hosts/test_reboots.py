@@ -29,7 +29,8 @@ def cordoned(lab):
 
 def test_a_module_that_does_not_build_leaves_no_package_behind():
     before = ssh("altra", "modprobe -r nouveau; dpkg-query --show")
-    hook = """echo 'DPkg::Post-Invoke {"sed -i s/nvidia-current/other/ /lib/modules/*/modules.dep";};' >/etc/apt/apt.conf.d/99x"""
+    spoil = "sed -i s/nvidia-current/other/ /lib/modules/*/modules.dep"
+    hook = f"""echo 'DPkg::Post-Invoke {{"{spoil}";}};' >/etc/apt/apt.conf.d/99x"""
     with meanwhile("altra", hook, "rm /etc/apt/apt.conf.d/99x"):
         assert "built no module" in role("driver", "altra", fails=True)
     assert (
