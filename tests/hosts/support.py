@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from tests.support import ROOT, run
 
-INVENTORY = ROOT / "molecule/hosts/inventory.yml"
+INVENTORY = ROOT / "tests/hosts/inventory.yml"
 CASES = ROOT / "tests/cases"
 
 

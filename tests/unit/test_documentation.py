@@ -54,9 +54,10 @@ def test_the_manual_lists_every_finding_code():
     assert sorted(rows) == sorted({*in_findings, *in_profiles})
 
 
-def test_molecule_finds_all_that_its_sequence_names():
+@pytest.mark.parametrize("name", ["default", "hosts"])
+def test_molecule_finds_all_that_its_sequence_names(name):
     """It passes, with only a warning, where it does not."""
-    scenario = ROOT / "molecule/default"
+    scenario = ROOT / "molecule" / name
     for step in yaml.safe_load((scenario / "molecule.yml").read_text())["scenario"]["test_sequence"]:
         action, _, folder = step.partition(" ")
         assert action != "verify" or list((scenario / folder).glob("test_*.py"))
