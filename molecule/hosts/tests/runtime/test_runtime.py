@@ -153,3 +153,12 @@ def test_a_change_after_which_kubelet_is_silent_is_rolled_back():
         options = ("--limit", "rack,altra,localhost")
         output = Lab().play("install", *options, inventory=INVENTORY, fails=True, default_runtime=True, timeout=12)
     assert "its kubelet does not report. The change was rolled back" in output
+
+
+@pytest.mark.extended
+def test_the_spec_is_written_under_the_name_that_debian_gives_its_open_module():
+    rename = "sed -i 's/nvidia-current[a-z-]*[.]ko/{}.ko/' /lib/modules/$(uname -r)/modules.dep"
+    with meanwhile("altra", rename.format("nvidia-current-open"), rename.format("nvidia-current")):
+        ssh("altra", "rm /var/run/cdi/nvidia.yaml")
+        role("toolkit", "altra")
+        assert "nvidia.com/gpu=all" in ssh("altra", "nvidia-ctk cdi list")
