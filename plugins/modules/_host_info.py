@@ -12,19 +12,19 @@ options:
 
 from typing import Any
 
-from ..module_utils import _host, _images, _module, _survey, _undo
+from ..module_utils import _host, _images, _module, _runtime_state, _survey, _undo
 from ..module_utils._containerd import Containerd
 
 ARGUMENTS = {**_module.HOST_OPTIONS, "survey": {"type": "bool", "required": True}}
 
 
 def work(params: dict[str, Any], _check_mode: bool) -> dict[str, Any]:
-    containerd = Containerd.find()
+    containerd, runtime = Containerd.find(), _runtime_state.find()
     images = containerd.images() if containerd else {}
     return {
         **_host.describe(),
         "containerd": containerd is not None,
-        "cdi": containerd.has_cdi() if containerd else None,
+        "cdi": runtime.has_cdi if runtime else None,
         "pinned_images": [name for name, pinned in images.items() if pinned],
         "recorded_images": _images.recorded(),
         "prepared": bool(_undo.load()["parts"]),

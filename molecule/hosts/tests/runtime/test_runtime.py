@@ -162,3 +162,12 @@ def test_the_spec_is_written_under_the_name_that_debian_gives_its_open_module():
         ssh("altra", "rm /var/run/cdi/nvidia.yaml")
         role("toolkit", "altra")
         assert "nvidia.com/gpu=all" in ssh("altra", "nvidia-ctk cdi list")
+
+
+def test_cdi_counts_as_off_by_the_config_in_force_and_not_by_the_file():
+    before = ssh("rack", f"cat {CONFIG}")
+    off = f"sed -i 's/enable_cdi = true/enable_cdi = false/' {CONFIG}; {RESTART}"
+    with meanwhile("rack", off, RESTART):
+        put("rack", CONFIG, before)
+        output = Lab().play("plan", inventory=INVENTORY, fails=True, toolkit=False)
+    assert "node rack: CDI is off" in output and "node altra: CDI is off" not in output
