@@ -14,7 +14,8 @@ verifier:
     hosts: ssh://tower,ssh://rack,ssh://altra
 scenario:
   test_sequence:
-    - prepare
+    # Molecule would skip the step prepare on a second lab, as it remembers the first.
+    - side_effect prepare.yml
     - verify tests/refused
     - check
     - verify tests/untouched

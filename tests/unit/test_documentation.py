@@ -61,4 +61,4 @@ def test_molecule_finds_all_that_its_sequence_names(name):
     for step in yaml.safe_load((scenario / "molecule.yml").read_text())["scenario"]["test_sequence"]:
         action, _, folder = step.partition(" ")
         assert action != "verify" or list((scenario / folder).glob("test_*.py"))
-        assert action != "side_effect" or (scenario / "side_effect.yml").exists()
+        assert action != "side_effect" or (scenario / (folder or "side_effect.yml")).exists()

@@ -8,7 +8,8 @@ from tests.support import ROOT
 def test_packages_and_files_are_as_they_were(host):
     name = host.check_output("hostname")
     ssh(name, "sh -s /root/state.now", stdin=(ROOT / "molecule/hosts/state.sh").read_text())
-    assert host.run("diff /root/state.before /root/state.now").stdout == ""
+    compared = host.run("diff /root/state.before /root/state.now")
+    assert (compared.stdout, compared.rc) == ("", 0)
     assert host.run("ls -d /var/lib/fractional-gpu /var/run/cdi/nvidia.yaml /tmp/fractional-gpu-*").stdout == ""
 
 
