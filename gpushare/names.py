@@ -6,12 +6,18 @@ PROFILE_LABEL = "fractional.gpu/profile"
 STRATEGY_LABEL = "fractional.gpu/strategy"
 REPORT_ANNOTATION = "fractional.gpu/gpushare"
 REPORT_VERSION = 1
+PLACEMENT_ANNOTATION = "fractional.gpu/placement"
+
+SCHEDULER_NAME = "gpushare-scheduler"
+SCHEDULER_REPOSITORY = "registry.k8s.io/kube-scheduler"
+PLACEMENTS = ("pack", "spread")
+ENFORCEMENTS = ("report", "kill", "evict")
 
 DEFAULT_RESOURCE = "fractional.gpu/gpu-mem"
 PYTHON_IMAGE = "docker.io/library/python:3.13.14-slim-trixie"
 PYTHON_VERSION = "3.13"
 
-# How the agent's refusal of a pod that would span cards begins; `verify` recognises it.
+# In the scheduler's and the agent's refusal of a pod that no card has room for; `verify` recognises it.
 NO_ROOM = "no single GPU has room"
 
 

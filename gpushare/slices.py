@@ -15,6 +15,8 @@ from typing import Any, NamedTuple
 
 DEFAULT_UNIT_MIB = 1024
 FINEST_UNIT_MIB = 256
+# A CUDA context takes a few hundred MiB that no framework counts towards its own limit.
+DEFAULT_MARGIN_MIB = 512
 # Kubelet drops a larger device list, and says so only in its own log.
 KUBELET_MESSAGE_BYTES = 4 * 1024 * 1024
 _ENTRY_BYTES_BESIDE_ID = 13
@@ -58,6 +60,15 @@ class Sale(NamedTuple):
     resource: str
     unit_mib: int | None
     shares: int | None
+    reserve_mib: int = 0
+    excluded: bool = False
+
+    def sellable_mib(self, card: Card) -> int:
+        return card.usable_mib - self.reserve_mib
+
+    def continues(self, earlier: Sale) -> bool:
+        """Whether pods that bought on the earlier terms may stay: only the share count or the reserve differs."""
+        return not self.excluded and (self.resource, self.unit_mib) == (earlier.resource, earlier.unit_mib)
 
 
 class Holding(NamedTuple):
@@ -130,9 +141,11 @@ def sale_of(profile: Mapping[str, Any], override: Mapping[str, Any]) -> Sale:
     """The profile's terms, changed by what one entry of its `gpus` sets."""
     resource = override.get("resource", profile["resource"])
     size = override if "unit" in override or "shares" in override else profile
+    reserve = parse_mib(override.get("reserve", profile.get("reserve", "0Mi"))) or 0
+    excluded = override.get("exclude", False)
     if "shares" in size:
-        return Sale(resource, None, size["shares"])
-    return Sale(resource, parse_mib(size["unit"]) if "unit" in size else DEFAULT_UNIT_MIB, None)
+        return Sale(resource, None, size["shares"], reserve, excluded)
+    return Sale(resource, parse_mib(size["unit"]) if "unit" in size else DEFAULT_UNIT_MIB, None, reserve, excluded)
 
 
 def sale_for(profile: Mapping[str, Any], card: Card) -> Sale:
@@ -142,6 +155,8 @@ def sale_for(profile: Mapping[str, Any], card: Card) -> Sale:
 
 def obstacle(card: Card, sale: Sale) -> str | None:
     """Why the card cannot be sold on these terms, if it cannot."""
+    if sale.excluded:
+        return "the profile leaves it out"
     if card.error:
         return f"it does not answer ({card.error})"
     if card.mig_enabled:
@@ -150,18 +165,21 @@ def obstacle(card: Card, sale: Sale) -> str | None:
         return f"its compute mode is {card.compute_mode}, which keeps a second process out (nvidia-smi -c DEFAULT)"
     if not card.memory_total_mib:
         return "it does not report the size of its memory"
-    if sale.unit_mib and sale.unit_mib > card.usable_mib:
-        return f"the unit {format_mib(sale.unit_mib)} is more than its {card.usable_mib} MiB of usable memory"
-    if sale.shares and sale.shares > card.usable_mib:
-        return f"{sale.shares} shares of its {card.usable_mib} MiB would be less than 1 MiB each"
+    sellable = sale.sellable_mib(card)
+    if sellable <= 0:
+        return f"the reserve of {format_mib(sale.reserve_mib)} leaves nothing of its {card.usable_mib} MiB"
+    if sale.unit_mib and sale.unit_mib > sellable:
+        return f"the unit {format_mib(sale.unit_mib)} is more than its {sellable} MiB of usable memory"
+    if sale.shares and sale.shares > sellable:
+        return f"{sale.shares} shares of its {sellable} MiB would be less than 1 MiB each"
     return None
 
 
 def cut(card: Card, sale: Sale) -> Cut:
     if sale.shares:
-        return Cut(sale.resource, card.usable_mib // sale.shares, sale.shares)
+        return Cut(sale.resource, sale.sellable_mib(card) // sale.shares, sale.shares)
     unit = sale.unit_mib or DEFAULT_UNIT_MIB
-    return Cut(sale.resource, unit, card.usable_mib // unit)
+    return Cut(sale.resource, unit, sale.sellable_mib(card) // unit)
 
 
 def slice_ids(card: Card, card_cut: Cut) -> list[str]:
