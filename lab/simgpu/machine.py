@@ -13,6 +13,7 @@ from pathlib import Path
 from . import mig
 from .cards import CARDS
 from .state import (
+    APPLICATION_XIDS,
     COMPUTE_MODES,
     FIELDS,
     MAGIC,
@@ -88,10 +89,11 @@ class Machine:
             gpu.lost = True
 
     def xid(self, index: int, code: int) -> None:
-        """Only those who have already registered for events hear of it."""
+        """Only those who have already registered for events hear of it. Others can ask for the recovery action."""
         with self._edit_gpu(index) as gpu:
             gpu.xids[gpu.xid_count % XID_HISTORY] = code
             gpu.xid_count += 1
+            gpu.needs_reset |= code not in APPLICATION_XIDS
 
     def version_mismatch(self) -> None:
         """As after a driver upgrade: initialising fails, and programs that are past it carry on."""
@@ -147,7 +149,7 @@ class Machine:
         with self._edit() as node:
             node.unloaded = node.mismatch = False
             for gpu in node.gpus[: node.gpu_count]:
-                gpu.lost = gpu.corrupt = False
+                gpu.lost = gpu.corrupt = gpu.needs_reset = False
                 gpu.compute_mode = COMPUTE_MODES["default"]
                 gpu.unsupported = " ".join(CARDS[gpu.model.decode()].unsupported).encode()
                 _disable_mig(gpu)

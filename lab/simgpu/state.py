@@ -11,6 +11,7 @@ MAX_GPUS = 16
 MIG_SLICES = 7
 MIG_PROFILES = 6
 XID_HISTORY = 32
+APPLICATION_XIDS = {13, 31, 43, 45, 68, 109}
 COMPUTE_MODES = {"default": 0, "prohibited": 2, "exclusive_process": 3}
 
 # What a card can be made unable to report. `process_memory` leaves the processes listed, without their sizes.
@@ -37,6 +38,7 @@ FIELDS = (
     "process_memory",
     "mps_processes",
     "events",
+    "recovery_action",
 )
 
 
@@ -75,7 +77,7 @@ class GpuState(Structure):
         *_numbers("pci_bus pci_device_id brand architecture capability_major capability_minor"),
         *_numbers("total_mib reserved_mib power_limit_watts compute_mode persistence_mode lost corrupt"),
         ("xids", c_uint32 * XID_HISTORY),
-        *_numbers("xid_count mig_enabled mig_generation"),
+        *_numbers("xid_count needs_reset mig_enabled mig_generation"),
         ("mig_profiles", MigProfileState * MIG_PROFILES),
         ("mig_instances", MigInstanceState * MIG_SLICES),
     )

@@ -84,6 +84,14 @@ def processes_mib(index=0):
     return sorted([process.pid, process.usedGpuMemory and process.usedGpuMemory >> 20] for process in processes)
 
 
+def recovery_action(index=0, field=pynvml.NVML_FI_DEV_GET_GPU_RECOVERY_ACTION):
+    (answer,) = pynvml.nvmlDeviceGetFieldValues(gpu(index), [field])
+    if answer.nvmlReturn:
+        raise pynvml.NVMLError(answer.nvmlReturn)
+    assert answer.valueType == pynvml.NVML_VALUE_TYPE_UNSIGNED_INT
+    return answer.value.uiVal
+
+
 def plain(value):
     if isinstance(value, ctypes.Structure):
         return {field[0]: getattr(value, field[0]) for field in value._fields_}

@@ -26,6 +26,7 @@ QUESTIONS = {
     "processes": "nvmlDeviceGetGraphicsRunningProcesses(gpu({}))",
     "mps_processes": "nvmlDeviceGetMPSComputeRunningProcesses(gpu({}))",
     "events": "nvmlDeviceGetSupportedEventTypes(gpu({}))",
+    "recovery_action": "recovery_action({})",
 }
 
 
@@ -58,6 +59,20 @@ def test_xids_reach_those_registered_for_the_card_once_and_in_order(node):
     assert client(wait.format(1)) == "NVMLError_Timeout"
     switch(node, "lost 1")
     assert client(wait.format(1)) == "NVMLError_GpuIsLost"
+
+
+def test_only_a_critical_xid_asks_for_a_reset_and_does_so_until_the_card_is_healed(node):
+    client = node.client("nvmlInit()")
+    none, reset = client("NVML_GPU_RECOVERY_ACTION_NONE, NVML_GPU_RECOVERY_ACTION_GPU_RESET")
+    for critical in (48, 79, 95, 119):
+        for harmless in (13, 31, 43, 45, 68, 109):
+            switch(node, f"xid 1 {harmless}")
+        assert client("recovery_action(1)") == none
+        switch(node, f"xid 1 {critical}")
+        switch(node, "xid 1 13")
+        assert client("recovery_action(0), recovery_action(1)") == [none, reset]
+        switch(node, "heal")
+    assert client("recovery_action(0, NVML_FI_DEV_ECC_CURRENT)") == "NVMLError_NotSupported"
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import ctypes.util
 import fcntl
 import select
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -99,3 +100,10 @@ def test_hold_handles_sigterm(node):
     process = node.hold(1)
     process.terminate()
     assert process.wait(10) == 0
+
+
+def test_hold_keeps_ignoring_a_sigterm_that_its_caller_ignores(node):
+    process = node.hold(1, prefix=["/bin/sh", "-c", "trap '' TERM; exec $0 $1"])
+    process.terminate()
+    with pytest.raises(subprocess.TimeoutExpired):
+        process.wait(0.3)

@@ -74,8 +74,9 @@ static void stop(int signal_number) { _exit(0); }
 
 int main(int argc, char **argv)
 {
-    /* A container's first process ignores signals that it has no handler for. */
-    signal(SIGTERM, stop);
+    /* A container's first process ignores signals that it has no handler for. A TERM that the caller
+     * ignores stays ignored, which makes a workload that only KILL ends. */
+    if (signal(SIGTERM, stop) == SIG_IGN) signal(SIGTERM, SIG_IGN);
     signal(SIGINT, stop);
 
     long mib = argc > 1 ? parse_number(argv[1], MAX_MIB) : -1;

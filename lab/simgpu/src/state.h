@@ -34,7 +34,7 @@ struct gpu {
     char unsupported[320]; /* field names, with spaces between */
     uint32_t pci_bus, pci_device_id, brand, architecture, capability_major, capability_minor;
     uint32_t total_mib, reserved_mib, power_limit_watts, compute_mode, persistence_mode, lost, corrupt;
-    uint32_t xids[XID_HISTORY], xid_count;
+    uint32_t xids[XID_HISTORY], xid_count, needs_reset;
     uint32_t mig_enabled, mig_generation;
     struct mig_profile mig_profiles[MIG_PROFILES];
     struct mig_instance mig_instances[MIG_SLICES];
