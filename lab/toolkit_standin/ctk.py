@@ -10,19 +10,27 @@ from pathlib import Path
 from . import edits, hook
 from .nvml import Nvml, ToolkitError
 
-_KIND = "nvidia.com/gpu"
 
-
-def specification() -> edits.Json:
+def specification(mode: str, kind: str) -> edits.Json:
     nvml = Nvml()
-    gpus = [nvml.gpu(str(index)) for index in range(nvml.count())]
-    named = {name: [gpu] for index, gpu in enumerate(gpus) for name in (str(index), gpu.uuid)} | {"all": gpus}
+    common = edits.for_driver(nvml.driver_version())
+    if mode == "management":
+        devices = {"all": edits.for_management()}
+        del common["deviceNodes"]  # the control devices are among those of `all`
+    else:
+        devices = _each_gpu(nvml)
     return {
         "cdiVersion": "0.5.0",
-        "kind": _KIND,
-        "devices": [{"name": name, "containerEdits": edits.for_gpus(named[name])} for name in sorted(named)],
-        "containerEdits": edits.for_driver(nvml.driver_version()),
+        "kind": kind,
+        "devices": [{"name": name, "containerEdits": devices[name]} for name in sorted(devices)],
+        "containerEdits": common,
     }
+
+
+def _each_gpu(nvml: Nvml) -> dict[str, edits.Json]:
+    gpus = [nvml.gpu(str(index)) for index in range(nvml.count())]
+    named = {name: [gpu] for index, gpu in enumerate(gpus) for name in (str(index), gpu.uuid)} | {"all": gpus}
+    return {name: edits.for_gpus(chosen) for name, chosen in named.items()}
 
 
 def yaml_lines(mapping: edits.Json) -> Iterator[str]:
@@ -41,8 +49,8 @@ def yaml_lines(mapping: edits.Json) -> Iterator[str]:
             yield from (f"      {line}" for line in rest)
 
 
-def generate(output: Path | None) -> None:
-    text = "\n".join(["---", *yaml_lines(specification()), ""])
+def generate(mode: str, kind: str, output: Path | None) -> None:
+    text = "\n".join(["---", *yaml_lines(specification(mode, kind)), ""])
     if output is None:
         sys.stdout.write(text)
         return
@@ -53,9 +61,11 @@ def generate(output: Path | None) -> None:
 
 
 def list_devices() -> None:
-    for file in (file for folder in ("/etc/cdi", "/var/run/cdi") for file in Path(folder).glob("nvidia*.yaml")):
-        for name in re.findall(r'- name: "?([^"\n]+)', file.read_text()):
-            print(f"{_KIND}={name}")
+    for file in (file for folder in ("/etc/cdi", "/var/run/cdi") for file in Path(folder).glob("*.yaml")):
+        text = file.read_text()
+        for kind in re.findall(r"^kind: (\S+)", text, re.MULTILINE):
+            for name in re.findall(r'- name: "?([^"\n]+)', text):
+                print(f"{kind}={name}")
 
 
 def main() -> None:
@@ -68,10 +78,13 @@ def main() -> None:
     parser.add_argument("group", choices=["cdi"])
     parser.add_argument("command", choices=["generate", "list"])
     parser.add_argument("--output", type=Path, default=os.environ.get("NVIDIA_CTK_CDI_OUTPUT_FILE_PATH") or None)
+    parser.add_argument("--mode", choices=["auto", "nvml", "management"], default="auto")
+    parser.add_argument("--vendor", default="nvidia.com")
+    parser.add_argument("--class", dest="device_class", default="gpu")
     args = parser.parse_args()
     try:
         if args.command == "generate":
-            generate(args.output)
+            generate(args.mode, f"{args.vendor}/{args.device_class}", args.output)
         else:
             list_devices()
     except ToolkitError as error:

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from .nvml import Gpu
+from .nvml import Gpu, ToolkitError
 
 Json = dict[str, Any]
 _LIBRARIES = Path(f"/usr/lib/{os.uname().machine}-linux-gnu")
@@ -14,6 +14,14 @@ _HOOK = "/usr/bin/nvidia-cdi-hook"
 
 def for_gpus(gpus: list[Gpu]) -> Json:
     return {"deviceNodes": [{"path": path} for gpu in gpus for path in _devices(gpu)]}
+
+
+def for_management() -> Json:
+    """Every device file, whatever NVML says of its card."""
+    found = [*Path("/dev").glob("nvidia*"), *Path("/dev/nvidia-caps").glob("nvidia-cap*")]
+    if not (paths := sorted(str(path) for path in found if path.is_char_device())):
+        raise ToolkitError("no NVIDIA device nodes found")
+    return {"deviceNodes": [{"path": path} for path in paths]}
 
 
 def _devices(gpu: Gpu) -> list[str]:

@@ -111,3 +111,13 @@ def test_the_cdi_specification_names_cards_by_index_and_uuid(lab, uuids):
 def test_only_gpu_hosts_have_the_driver(lab, uuids):
     seen = {host: json.loads(lab.ssh(host, "python3", stdin=LIST_GPUS).stdout) for host in ("tower", "rack", "pi")}
     assert seen == {**uuids, "pi": "no library"}
+
+
+def test_the_management_specification_has_one_device_for_the_whole_node(lab):
+    command = "nvidia-ctk cdi generate --mode=management --vendor=management.nvidia.com --class=gpu"
+    specification = yaml.safe_load(lab.ssh("rack", command).stdout)
+    (device,) = specification["devices"]
+    assert (specification["kind"], device["name"]) == ("management.nvidia.com/gpu", "all")
+    paths = {node["path"] for node in device["containerEdits"]["deviceNodes"]}
+    assert paths >= {"/dev/nvidia0", "/dev/nvidia1", "/dev/nvidiactl", "/dev/nvidia-uvm"}
+    assert set(specification["containerEdits"]) == {"env", "hooks", "mounts"}
