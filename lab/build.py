@@ -15,7 +15,7 @@ from lab.shell import LabError, run, write
 from lab.stages import stage
 from lab.topology import Node, Topology
 
-KUBERNETES_PACKAGES = ["kubernetes-server=1.34.3", "etcd=3.4.16"]
+KUBERNETES_PACKAGES = [f"kubernetes-server={images.KUBERNETES_VERSION}", "etcd=3.4.16"]
 IMAGE_REQUIREMENTS = paths.CHECKOUT / "gpushare/image-requirements.txt"
 WHEEL_PLATFORMS = [[f"manylinux2014_{cpu}", f"manylinux_2_28_{cpu}"] for cpu in ("x86_64", "aarch64")]
 
@@ -60,11 +60,12 @@ def everything(lab: Topology) -> Build:
         "debian", "the nodes' Debian system (a few minutes, once)", [debian.SUITE, *debian.PACKAGES], debian.bootstrap
     )
     libraries = stage("driver", "the simulated GPU driver", [paths.SOURCE / "simgpu"], _compile_driver)
+    writers = [paths.SOURCE / "images.py", paths.SOURCE / "oci.py"]
     layouts = stage(
         "images",
         "the stand-in images",
-        [system.name, libraries / "bin/hold", images.LOADS, paths.SOURCE / "images.py", paths.SOURCE / "oci.py"],
-        lambda folder: images.build(folder, system, libraries),
+        [system.name, kubernetes.name, libraries / "bin/hold", images.LOADS, *writers],
+        lambda folder: images.build(folder, system, libraries, kubernetes),
     )
     wheels = wheelhouse()
     layers = stage(

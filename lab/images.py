@@ -6,9 +6,11 @@ from pathlib import Path
 from lab import debian, oci, paths
 from lab.shell import run
 
+KUBERNETES_VERSION = "1.34.3"
 PAUSE = "registry.k8s.io/pause:3.10"
 NAMES = {
     "pause": PAUSE,
+    "scheduler": f"registry.k8s.io/kube-scheduler:v{KUBERNETES_VERSION}",
     "python": "docker.io/library/python:3.13.14-slim-trixie",
     "workload": "lab.invalid/workload:1",
     "vectoradd": "nvcr.io/nvidia/k8s/cuda-sample:vectoradd-cuda12.5.0-ubuntu22.04",
@@ -22,10 +24,12 @@ _PROGRAMS = "sh sleep env ls cat echo true false id head grep mkdir touch rm"
 _LIBRARIES = "libdl.so.2 libpthread.so.0 librt.so.1 libutil.so.1 libm.so.6 libgcc_s.so.1 libstdc++.so.6"
 
 
-def build(folder: Path, system: Path, driver: Path) -> None:
+def build(folder: Path, system: Path, driver: Path, kubernetes: Path) -> None:
     pause = oci.Layer()
     pause.copy("pause", system / "usr/bin/catatonit")
     _write(folder / "pause", pause, {"Entrypoint": ["/pause", "-P"], "User": "65535:65535"})
+
+    _write(folder / "scheduler", _scheduler(system, kubernetes), {"Env": [_PATH], "Entrypoint": ["/go-runner"]})
 
     _write(folder / "python", _python(system), {"Env": [_PATH], "Cmd": ["python3"]})
 
@@ -67,6 +71,17 @@ def _base(system: Path) -> oci.Layer:
         layer.copy(path, system / path)
     layer.link("etc/os-release", "../usr/lib/os-release")
     _add_libraries_of(layer, system, [*programs, *libraries])
+    return layer
+
+
+def _scheduler(system: Path, kubernetes: Path) -> oci.Layer:
+    """The real program. Like the official image, this has no shell."""
+    layer = oci.Layer()
+    layer.folder("tmp", 0o1777)
+    layer.copy("go-runner", kubernetes / "bin/kube-log-runner")
+    layer.copy("usr/local/bin/kube-scheduler", kubernetes / "bin/kube-scheduler")
+    # conda-forge's builds need no library, but do name the loader.
+    layer.copy(debian.LOADER.removeprefix("usr/"), system / debian.LIBRARY_DIR / Path(debian.LOADER).name)
     return layer
 
 

@@ -1,4 +1,4 @@
-"""The stand-ins for NVIDIA's images and NFD's: one more layer on the Python image."""
+"""The stand-ins for NVIDIA's images, NFD's and an older gpushare's: one more layer on the Python image."""
 
 import gzip
 import os
@@ -54,6 +54,12 @@ _IMAGES = {
         {"nvidia-mig-manager": "mig_manager"},
         ["nvidia_ml_py"],
         ["--entrypoint=nvidia-mig-manager", "--env=NVIDIA_VISIBLE_DEVICES=all"],
+    ),
+    "older-gpushare": _Image(
+        "lab.invalid/older-gpushare:1",
+        {"gpushare-device-plugin-v2": "older_gpushare"},
+        ["grpcio", "nvidia_ml_py", "typing_extensions"],
+        ["--entrypoint=gpushare-device-plugin-v2", "--env=NVIDIA_VISIBLE_DEVICES=all"],
     ),
     "nfd": _Image(
         "registry.k8s.io/nfd/node-feature-discovery:v0.19.0",

@@ -1,26 +1,21 @@
 """`nvidia-device-plugin`: reads its config at start, on SIGHUP and when kubelet restarts, and at no other time."""
 
-import ctypes
-import os
 import queue
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from pathlib import Path
 
 import grpc
 import pynvml
 
-from lab.pod_standins import config, gpus, mps, process, resources
+from lab.pod_standins import config, gpus, kubelet, mps, process, resources
 from lab.pod_standins.allocation import Offer, write_cdi_specification
 from lab.pod_standins.process import Fatal, log
 from lab.pod_standins.wire import field, pair, parse
 
-_SOCKETS = Path("/var/lib/kubelet/device-plugins")
 _OPTIONS = field(2, True)  # GetPreferredAllocation is available
 _RETRY_SECONDS = 30
 _APPLICATION_XIDS = {13, 31, 43, 45, 68, 109}
-_IN_CREATE = 0x100
 
 
 class Plugin:
@@ -28,7 +23,7 @@ class Plugin:
         self._offer = offer
         self._resource = offer.sharing.resource
         self._cards = {device.card.uuid: device.card for device in offer.devices.values()}
-        self._socket = _SOCKETS / f"nvidia-{self._resource.partition('/')[2]}.sock"
+        self._socket = kubelet.SOCKETS / f"nvidia-{self._resource.partition('/')[2]}.sock"
         self._failed_cards: queue.SimpleQueue[str | None] = queue.SimpleQueue()
         self._stopped = False
         self._server = grpc.server(ThreadPoolExecutor(4))
@@ -37,29 +32,15 @@ class Plugin:
         if self._offer.sharing.strategy == "mps" and not mps.answers(self._offer.sharing):
             log("Failed to start plugin: error waiting for MPS daemon: error checking MPS daemon health")
             return False
-        methods: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {
+        methods: kubelet.Methods = {
             "GetDevicePluginOptions": grpc.unary_unary_rpc_method_handler(lambda *_: _OPTIONS),
             "ListAndWatch": grpc.unary_stream_rpc_method_handler(self._list_and_watch),
             "GetPreferredAllocation": grpc.unary_unary_rpc_method_handler(self._prefer),
             "Allocate": grpc.unary_unary_rpc_method_handler(self._allocate),
         }
-        self._server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler("v1beta1.DevicePlugin", methods)])
-        self._socket.unlink(missing_ok=True)
-        self._server.add_insecure_port(f"unix://{self._socket}")
-        self._server.start()
+        kubelet.serve(self._server, self._socket, methods)
         process.in_background(self._watch_health)
-        request = pair("v1beta1", self._socket.name) + field(3, self._resource) + field(4, _OPTIONS)
-        options = [("grpc.default_authority", "localhost"), ("grpc.initial_reconnect_backoff_ms", 100)]
-        try:
-            with grpc.insecure_channel(f"unix://{_SOCKETS}/kubelet.sock", options) as channel:
-                register: grpc.UnaryUnaryMultiCallable[bytes, bytes]
-                register = channel.unary_unary("/v1beta1.Registration/Register")
-                register(request, timeout=5, wait_for_ready=True)
-        except grpc.RpcError as error:
-            log(f"Could not register device plugin: {error}")
-            return False
-        log(f"Registered device plugin for '{self._resource}' with Kubelet")
-        return True
+        return kubelet.register(self._socket, self._resource, _OPTIONS)
 
     def stop(self) -> None:
         self._stopped = True
@@ -109,16 +90,6 @@ def _texts(values: list[bytes]) -> list[str]:
     return [value.decode() for value in values]
 
 
-def _reload_when_kubelet_starts() -> None:
-    libc = ctypes.CDLL(None)
-    descriptor = libc.inotify_init()
-    if libc.inotify_add_watch(descriptor, bytes(_SOCKETS), _IN_CREATE) < 0:
-        raise Fatal(f"failed to create FS watcher for {_SOCKETS}")
-    while True:
-        if b"kubelet.sock\0" in os.read(descriptor, 4096):
-            process.events.put("reload")
-
-
 def _configured_plugins() -> list[Plugin]:
     settings = config.load()
     if settings.strategy == "mps" and settings.mig_strategy == "mixed":
@@ -140,7 +111,7 @@ def _configured_plugins() -> list[Plugin]:
 
 
 def main() -> None:
-    process.in_background(_reload_when_kubelet_starts)
+    process.in_background(kubelet.reload_when_it_starts)
     event = None
     while event != "stop":
         plugins = _configured_plugins()
