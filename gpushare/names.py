@@ -19,6 +19,8 @@ PYTHON_VERSION = "3.13"
 
 # In the scheduler's and the agent's refusal of a pod that no card has room for; `verify` recognises it.
 NO_ROOM = "no single GPU has room"
+# The scheduler's word on a node whose agent is away or busy with a re-share.
+NODE_CLOSED = "gpushare is not taking pods here just now"
 
 
 def mirrored(image: str, registry: str | None) -> str:

@@ -1,4 +1,4 @@
-# The agent's image. Required: build it with `gpushare image`, which prints the name.
+# The image of the agent and the extender. Required: build it with `gpushare image`, which prints the name.
 image: ""
 imagePullPolicy: IfNotPresent
 imagePullSecrets: []
@@ -19,10 +19,37 @@ tolerations:
 resources:
   requests: {cpu: 10m, memory: 64Mi}
   limits: {memory: 512Mi}
+# Whether every container on the GPU nodes runs under NVIDIA's runtime, as with a GPU Operator that has CDI off.
+# A card that no CDI spec names is then given by NVIDIA_VISIBLE_DEVICES alone, instead of being withheld.
+nvidiaIsDefaultRuntime: false
+
+# gpushare-scheduler. Without it, a pod that fits a node's total but no single card fails instead of waiting.
+scheduler:
+  enabled: true
+  # Default: registry.k8s.io/kube-scheduler at the cluster's version.
+  image: ""
+  # One leads. More shorten the gap when its node fails.
+  replicas: 1
+  # With imagePullPolicy Never, the agent's nodeSelector applies too.
+  nodeSelector: {}
+  # Beside nvidia.com/gpu.
+  tolerations: []
+  resources:
+    requests: {cpu: 20m, memory: 64Mi}
+    limits: {memory: 2Gi}
+  extenderResources:
+    requests: {cpu: 20m, memory: 48Mi}
+    limits: {memory: 512Mi}
+
+# The webhook that sends a pod to that scheduler if it asks for our resources and names none. It sees no other pod.
+admission:
+  enabled: true
+  # While the scheduler is away, Ignore leaves such a pod to the default one, and Fail refuses it.
+  failurePolicy: Ignore
 
 hostPaths:
   devicePlugins: /var/lib/kubelet/device-plugins
-  # Read to learn which cards the runtime can give to a container.
+  # Read to learn which cards the runtime can give to a container. The agent may write a spec into the second.
   cdiStatic: /etc/cdi
   cdiDynamic: /var/run/cdi
 

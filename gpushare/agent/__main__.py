@@ -4,71 +4,122 @@ from __future__ import annotations
 
 import logging
 import os
-import signal
-import socket
 import threading
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from functools import partial
 from pathlib import Path
 
-from .. import __version__
-from .hardware import CdiSpecs
-from .kube import Api
+from .. import __version__, pods, service
+from ..events import Events
+from ..kube import UNFINISHED, Api, Mirror, Object
+from .cdi import CdiSpecs
+from .enforcer import Enforcer
+from .hardware import AccessLost, Nvml
+from .inventory import Inventory, Stock
+from .metrics import Metrics
 from .node import Agent
+from .report import Reporter
+from .residents import Residents
 
-STEP_SECONDS = 0.5
+PORT = 9400
+IDLE_SECONDS = 1.0
+BUSY_SECONDS = 0.02
+SAMPLE_SECONDS = 1.0
 STUCK_AFTER_SECONDS = 60
-HEALTH_PORT = 9400
+# For the pods that were bound before the scheduler saw the node close.
+LEAVING_SECONDS = (0.5, 3.0)
+
+log = logging.getLogger(__name__)
 
 
-class Health(ThreadingHTTPServer):
-    address_family = socket.AF_INET6 if ":" in os.environ.get("POD_IP", "") else socket.AF_INET
+class Program:
+    """One loop serves kubelet and another watches the cards, so that a slow driver delays no pod."""
 
-    def __init__(self, agent: Agent) -> None:
-        super().__init__(("", HEALTH_PORT), HealthRequest)
-        self.agent = agent
-        self.last_step = time.monotonic()
+    def __init__(self, node_name: str) -> None:
+        self._stopping, self._news = service.begin(), threading.Event()
+        log.info("gpushare %s on %s", __version__, node_name)
+        api, nvml = Api("gpushare-agent"), Nvml()
+        here = f"spec.nodeName={node_name},{UNFINISHED}"
 
+        def unfinished() -> set[str]:
+            return {pods.read(pod).uid for page in api.pages("/api/v1/pods", here) for pod in page["items"]}
 
-class HealthRequest(BaseHTTPRequestHandler):
-    server: Health
-    timeout = 5
+        self._residents = Residents(unfinished, self._news.set)
+        self._cdi = CdiSpecs(Path("/host/cdi/static"), Path("/host/cdi/dynamic"))
+        self._inventory = Inventory(nvml, self._cdi, os.environ.get("NVIDIA_IS_DEFAULT_RUNTIME") == "true")
+        self._enforcer = Enforcer(nvml.processes, Events(api, "gpushare-agent", node_name).warn)
+        reporter = Reporter(partial(api.patch, f"/api/v1/nodes/{node_name}"), os.environ["POD_UID"])
+        self._agent = Agent(Path("/var/lib/kubelet/device-plugins"), self._residents, reporter, self._news.set)
+        self._stock: Stock | None = None
+        self._latest: dict[str, Object] = {}
+        self._stepped = self._sampled = time.monotonic()
 
-    def do_GET(self) -> None:
-        alive = time.monotonic() - self.server.last_step < STUCK_AFTER_SECONDS
-        checks = {"/livez": alive, "/readyz": alive and self.server.agent.ready}
-        self.send_response(404 if self.path not in checks else 200 if checks[self.path] else 503)
-        self.end_headers()
+        self._pods = Mirror(pods.read, self._residents.update).start(api, "/api/v1/pods", here)
+        config_maps = f"/api/v1/namespaces/{os.environ['POD_NAMESPACE']}/configmaps"
+        self._follow("node", api, "/api/v1/nodes", node_name)
+        self._follow("config", api, config_maps, os.environ["CONFIG_MAP"])
 
-    def log_message(self, *_: object) -> None:
-        """Kubelet's probes would drown the log."""
+    def run(self) -> None:
+        pages = {
+            "/livez": service.probe(self._is_alive),
+            "/readyz": service.probe(lambda: self._is_alive() and self._agent.ready),
+            "/metrics": Metrics(self._enforcer).page,
+        }
+        service.Server(("", PORT), pages).start()
+        threading.Thread(target=self._watch_cards, name="cards", daemon=True).start()
+        try:
+            while not self._stopping.is_set():
+                self._step(BUSY_SECONDS if self._agent.expects_news else IDLE_SECONDS)
+            self._leave()
+        finally:
+            self._agent.stop()
 
+    def _follow(self, kind: str, api: Api, collection: str, name: str) -> None:
+        def keep(_old: Object | None, new: Object | None) -> None:
+            # The last state seen outlasts the object's deletion.
+            self._latest.update({kind: new} if new else {})
+            self._news.set()
 
-def main() -> None:
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    node_name = os.environ["NODE_NAME"]
-    logging.info("gpushare %s on %s", __version__, node_name)
+        Mirror(lambda found: found, keep).start(api, collection, f"metadata.name={name}")
 
-    stopping = threading.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stopping.set())
+    def _is_alive(self) -> bool:
+        return time.monotonic() - min(self._stepped, self._sampled) < STUCK_AFTER_SECONDS
 
-    api = Api()
-    node = api.follow("/api/v1/nodes", node_name)
-    config = api.follow(f"/api/v1/namespaces/{os.environ['POD_NAMESPACE']}/configmaps", os.environ["CONFIG_MAP"])
-    cdi = CdiSpecs([Path("/host/cdi/static"), Path("/host/cdi/dynamic")])
-    agent = Agent(api, node_name, os.environ["POD_UID"], Path("/var/lib/kubelet/device-plugins"), cdi)
-    health = Health(agent)
-    threading.Thread(target=health.serve_forever, daemon=True).start()
+    def _step(self, longest_wait: float) -> None:
+        self._news.wait(longest_wait)
+        self._news.clear()
+        if self._pods.synced and len(self._latest) == 2:
+            self._agent.step(self._latest["node"], self._latest["config"], self._stock, self._enforcer.evictions)
+        self._stepped = time.monotonic()
 
-    try:
-        while not stopping.wait(STEP_SECONDS):
-            if node.latest and config.latest:
-                agent.step(node.latest, config.latest)
-            health.last_step = time.monotonic()
-    finally:
-        agent.stop()
+    def _leave(self) -> None:
+        self._agent.leaving, began = True, time.monotonic()
+        while time.monotonic() - began < LEAVING_SECONDS[self._agent.pods_arriving]:
+            self._step(BUSY_SECONDS)
+        if not any(entry.slices for entry in self._agent.entries):
+            self._cdi.remove_own()
+
+    def _watch_cards(self) -> None:
+        while not self._stopping.wait(SAMPLE_SECONDS if self._stock else 10 * BUSY_SECONDS):
+            before = (self._stock, self._enforcer.evictions)
+            profile, entries = self._agent.switch.profile, self._agent.entries
+            if profile:
+                cordoned = bool(self._latest["node"]["spec"].get("unschedulable"))
+                try:
+                    self._stock = self._inventory.look(any(entry.slices for entry in entries), cordoned)
+                except AccessLost as error:
+                    log.error("%s; a new container gets it back", error)
+                    self._stopping.set()
+                    return
+                self._enforcer.sample(profile, self._stock.cards, self._residents.pods, entries)
+            else:
+                self._stock = None
+                self._inventory.rest()
+                self._enforcer.rest()
+            self._sampled = time.monotonic()
+            if (self._stock, self._enforcer.evictions) != before:
+                self._news.set()
 
 
 if __name__ == "__main__":
-    main()
+    Program(os.environ["NODE_NAME"]).run()

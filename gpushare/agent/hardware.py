@@ -1,19 +1,15 @@
-"""The cards that NVML shows, and those that the container runtime can inject."""
+"""What NVML says of the node's cards."""
 
 from __future__ import annotations
 
-import json
-import logging
-from collections.abc import Callable, Iterable
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import pynvml
-import yaml
 
 from ..slices import Card
 
-CDI_KIND = "nvidia.com/gpu"
 _COMPUTE_MODES = {0: "default", 1: "exclusive_thread", 2: "prohibited", 3: "exclusive_process"}
 _NOT_REPORTED = (
     pynvml.NVML_ERROR_NOT_SUPPORTED,
@@ -21,8 +17,20 @@ _NOT_REPORTED = (
     pynvml.NVML_ERROR_FUNCTION_NOT_FOUND,
     pynvml.NVML_ERROR_ARGUMENT_VERSION_MISMATCH,
 )
-
-log = logging.getLogger(__name__)
+_PROCESS_LISTS = (
+    pynvml.nvmlDeviceGetComputeRunningProcesses,
+    pynvml.nvmlDeviceGetGraphicsRunningProcesses,
+    pynvml.nvmlDeviceGetMPSComputeRunningProcesses,
+)
+_REMEDIES = {
+    pynvml.NVML_GPU_RECOVERY_ACTION_GPU_RESET: "a reset of the card",
+    pynvml.NVML_GPU_RECOVERY_ACTION_DRAIN_AND_RESET: "a reset of the card",
+    pynvml.NVML_GPU_RECOVERY_ACTION_BUS_RESET: "a reset of its bus",
+    pynvml.NVML_GPU_RECOVERY_ACTION_NODE_REBOOT: "a reboot",
+    pynvml.NVML_GPU_RECOVERY_ACTION_SYSTEM_REBOOT: "a reboot",
+}
+# A storm of errors must not keep the caller from its other work.
+_MOST_XIDS_AT_ONCE = 100
 
 
 class NoDriver(Exception):
@@ -33,23 +41,85 @@ class AccessLost(NoDriver):
     """`systemctl daemon-reload` takes the devices from containers that an older toolkit set up."""
 
 
-def read_cards() -> list[Card]:
-    """Opens NVML anew each time, so that the agent never keeps the driver from being unloaded."""
-    try:
-        pynvml.nvmlInit()
+class Sighting(NamedTuple):
+    card: Card
+    minor: int | None = None
+    # What the driver says that the card needs: "" for nothing, None if the driver is too old to say.
+    remedy: str | None = None
+
+
+class Nvml:
+    """A session. While it is open, the driver cannot be unloaded and no card can be reset."""
+
+    def __init__(self) -> None:
+        self._open = False
+        self._events: Any = None
+        self._handles: dict[str, Any] = {}
+
+    def survey(self) -> list[Sighting]:
+        """Opens the session if need be."""
         try:
-            return [_read_card(index) for index in range(pynvml.nvmlDeviceGetCount())]
-        finally:
-            pynvml.nvmlShutdown()
-    except pynvml.NVMLError as error:
-        if error.value == pynvml.NVML_ERROR_LIBRARY_NOT_FOUND:
-            raise NoDriver(
-                "the container runtime gave the agent no NVML library: "
-                "its RuntimeClass must lead to nvidia-container-runtime"
-            ) from error
-        if error.value == pynvml.NVML_ERROR_UNKNOWN:
-            raise AccessLost(f"NVML no longer reaches the GPUs from this container ({error})") from error
-        raise NoDriver(f"NVML does not start ({error}); nvidia-smi on the node should say the same") from error
+            if not self._open:
+                pynvml.nvmlInit()
+                self._open = True
+                self._events = _optional(pynvml.nvmlEventSetCreate)
+            return [self._sight(index) for index in range(pynvml.nvmlDeviceGetCount())]
+        except pynvml.NVMLError as error:
+            self.close()
+            if error.value == pynvml.NVML_ERROR_LIBRARY_NOT_FOUND:
+                raise NoDriver(
+                    "the container runtime gave the agent no NVML library: "
+                    "its RuntimeClass must lead to nvidia-container-runtime"
+                ) from error
+            if error.value == pynvml.NVML_ERROR_UNKNOWN:
+                raise AccessLost(f"NVML no longer reaches the GPUs from this container ({error})") from error
+            raise NoDriver(f"NVML does not start ({error}); nvidia-smi on the node should say the same") from error
+
+    def close(self) -> None:
+        if self._events:
+            with suppress(pynvml.NVMLError):
+                pynvml.nvmlEventSetFree(self._events)
+        if self._open:
+            with suppress(pynvml.NVMLError):
+                pynvml.nvmlShutdown()
+        self._open, self._events, self._handles = False, None, {}
+
+    def xids(self) -> list[tuple[str, int]]:
+        """Card UUID and number of each Xid error since the last call."""
+        found: list[tuple[str, int]] = []
+        # The end of the queue is an error too: a timeout.
+        with suppress(pynvml.NVMLError):
+            while self._events and len(found) < _MOST_XIDS_AT_ONCE:
+                event = pynvml.nvmlEventSetWait_v2(self._events, 0)
+                found.append((pynvml.nvmlDeviceGetUUID(event.device), event.eventData))
+        return found
+
+    def processes(self) -> dict[str, dict[int, int]]:
+        """The MiB in use, by card UUID and pid. A card of which NVML cannot tell is left out, as that is not zero."""
+        found: dict[str, dict[int, int | None]] = {}
+        for uuid, handle in self._handles.items():
+            for query in _PROCESS_LISTS:
+                with suppress(pynvml.NVMLError):
+                    # A process that computes and draws is in two lists, with the same memory.
+                    listed = {process.pid: process.usedGpuMemory for process in query(handle)}
+                    found.setdefault(uuid, {}).update(listed)
+        known = {
+            uuid: {pid: used >> 20 for pid, used in uses.items() if used is not None} for uuid, uses in found.items()
+        }
+        return {uuid: uses for uuid, uses in known.items() if uses or not found[uuid]}
+
+    def _sight(self, index: int) -> Sighting:
+        try:
+            handle = pynvml.nvmlDeviceGetHandleByIndex(index)
+            card = _read_card(index, handle)
+            if card.uuid and card.uuid not in self._handles:
+                self._handles[card.uuid] = handle
+                # A card that has no events is sold all the same.
+                with suppress(pynvml.NVMLError):
+                    pynvml.nvmlDeviceRegisterEvents(handle, pynvml.nvmlEventTypeXidCriticalError, self._events)
+            return Sighting(card, _optional(pynvml.nvmlDeviceGetMinorNumber, handle), _remedy(handle))
+        except pynvml.NVMLError as error:
+            return Sighting(Card(index=index, error=str(error)))
 
 
 def _optional(query: Callable[..., Any], *arguments: Any) -> Any:
@@ -61,51 +131,27 @@ def _optional(query: Callable[..., Any], *arguments: Any) -> Any:
         raise
 
 
-def _read_card(index: int) -> Card:
+def _remedy(handle: Any) -> str | None:
     try:
-        handle = pynvml.nvmlDeviceGetHandleByIndex(index)
-        detailed = _optional(pynvml.nvmlDeviceGetMemoryInfo, handle, pynvml.nvmlMemory_v2)
-        memory = detailed or _optional(pynvml.nvmlDeviceGetMemoryInfo, handle)
-        capability = _optional(pynvml.nvmlDeviceGetCudaComputeCapability, handle)
-        mig_mode = _optional(pynvml.nvmlDeviceGetMigMode, handle)
-        return Card(
-            index=index,
-            uuid=pynvml.nvmlDeviceGetUUID(handle),
-            name=_optional(pynvml.nvmlDeviceGetName, handle),
-            memory_total_mib=memory.total >> 20 if memory else None,
-            memory_reserved_mib=detailed.reserved >> 20 if detailed else None,
-            compute_capability="{}.{}".format(*capability) if capability else None,
-            compute_mode=_COMPUTE_MODES.get(_optional(pynvml.nvmlDeviceGetComputeMode, handle)),
-            mig_capable=mig_mode is not None,
-            mig_enabled=bool(mig_mode[0]) if mig_mode else None,
-        )
-    except pynvml.NVMLError as error:
-        return Card(index=index, error=str(error))
+        (field,) = pynvml.nvmlDeviceGetFieldValues(handle, [pynvml.NVML_FI_DEV_GET_GPU_RECOVERY_ACTION])
+    except pynvml.NVMLError:
+        return None
+    return _REMEDIES.get(field.value.uiVal, "") if field.nvmlReturn == pynvml.NVML_SUCCESS else None
 
 
-class CdiSpecs:
-    """The host's CDI specs. A file is parsed again only when it changes."""
-
-    def __init__(self, folders: Iterable[Path]) -> None:
-        self._folders = list(folders)
-        self._parsed: dict[tuple[Path, int], set[str]] = {}
-
-    def gpu_names(self) -> set[str]:
-        parsed = {}
-        for path in (p for folder in self._folders for suffix in ("yaml", "json") for p in folder.glob(f"*.{suffix}")):
-            try:
-                version = (path, path.stat().st_mtime_ns)
-            except OSError:
-                continue
-            parsed[version] = self._parsed[version] if version in self._parsed else _gpu_names(path)
-        self._parsed = parsed
-        return set().union(*parsed.values())
-
-
-def _gpu_names(path: Path) -> set[str]:
-    try:
-        spec = json.loads(path.read_bytes()) if path.suffix == ".json" else yaml.safe_load(path.read_bytes())
-        return {str(device["name"]) for device in spec["devices"]} if spec["kind"] == CDI_KIND else set()
-    except (OSError, ValueError, LookupError, TypeError, yaml.YAMLError) as error:
-        log.warning("%s is not a CDI spec and is passed over: %r", path, error)
-        return set()
+def _read_card(index: int, handle: Any) -> Card:
+    detailed = _optional(pynvml.nvmlDeviceGetMemoryInfo, handle, pynvml.nvmlMemory_v2)
+    memory = detailed or _optional(pynvml.nvmlDeviceGetMemoryInfo, handle)
+    capability = _optional(pynvml.nvmlDeviceGetCudaComputeCapability, handle)
+    mig_mode = _optional(pynvml.nvmlDeviceGetMigMode, handle)
+    return Card(
+        index=index,
+        uuid=pynvml.nvmlDeviceGetUUID(handle),
+        name=_optional(pynvml.nvmlDeviceGetName, handle),
+        memory_total_mib=memory.total >> 20 if memory else None,
+        memory_reserved_mib=detailed.reserved >> 20 if detailed else None,
+        compute_capability="{}.{}".format(*capability) if capability else None,
+        compute_mode=_COMPUTE_MODES.get(_optional(pynvml.nvmlDeviceGetComputeMode, handle)),
+        mig_capable=mig_mode is not None,
+        mig_enabled=bool(mig_mode[0]) if mig_mode else None,
+    )

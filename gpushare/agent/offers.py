@@ -1,72 +1,152 @@
-"""Decides what each card of the node offers, and why not."""
+"""Decides what each card of the node offers, and why not. Pure.
+
+One rule keeps a card from being promised twice: the IDs that are held and those on sale never add up to more
+memory than it has. So slices of an earlier size stay with their pods, and new ones appear as those end.
+"""
 
 from __future__ import annotations
 
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field
+from itertools import islice
 from typing import Any
 
 from .. import slices
-from ..slices import Card, Cut, Holding
-from .allocator import Source
-from .ledger import Ledger
+from ..placement import Room, Shelf
+from ..slices import Card, Cut, Holding, Sale, Slice
+from . import foreign
+from .ledger import Entry
+
+_TOO_LONG = "the node's list of slices would pass kubelet's limit of 4 MiB; use fewer shares or a larger unit"
+
+
+@dataclass
+class Held:
+    """What is taken of one card."""
+
+    # Each slice of ours, with its resource, and the pods that hold it; an init container shares its slices.
+    ours: dict[tuple[str, Slice], set[str]] = field(default_factory=lambda: defaultdict(set))
+    foreign_mib: Counter[str] = field(default_factory=Counter)
+
+    def booked_mib(self) -> dict[str, int]:
+        booked = self.foreign_mib.copy()
+        for (_, piece), pods in self.ours.items():
+            for pod in filter(None, pods):
+                booked[pod] += piece.mib
+        return dict(booked)
+
+    def holders(self) -> dict[str, Holding]:
+        # Sorted, so that each pod's last slot wins.
+        ordered = sorted(self.ours.items())
+        return {pod: Holding(name, piece.mib, piece.slot) for (name, piece), pods in ordered for pod in pods if pod}
 
 
 @dataclass(frozen=True)
 class Offer:
     card: Card
-    resource: str
+    sale: Sale
+    # None if the card is not sold.
     cut: Cut | None
-    holders: Mapping[str, Holding]
-    problem: str | None = None
+    problem: str | None
+    held: Held
+    # The IDs of today's size by slot, held or not: kubelet may pass one on before we learn that its pod has ended.
+    on_sale: Sequence[str] = ()
+    free: Sequence[str] = ()
 
-    @property
-    def blockers(self) -> list[str]:
-        """Those who hold slices from an earlier profile."""
-        return sorted(uid for uid, held in self.holders.items() if self.cut and not self.cut.covers(held))
-
-    @property
-    def on_sale(self) -> Cut | None:
-        return None if self.problem or self.blockers else self.cut
-
-    def report(self) -> dict[str, Any]:
-        waiting = "running pods hold slices of an earlier size or name; it is offered again when they have ended"
+    def report(self, registered: Collection[str]) -> dict[str, Any]:
         return {
             **asdict(self.card),
-            "resource": self.resource,
+            "resource": self.sale.resource,
+            "by_shares": self.sale.shares is not None,
             "slice_mib": self.cut.slice_mib if self.cut else None,
-            "slices": self.on_sale.slices if self.on_sale else 0,
-            "problem": self.problem or (waiting if self.blockers else None),
-            "holders": {uid: list(held) for uid, held in sorted(self.holders.items())},
+            "slices": self.cut.slices if self.cut else 0,
+            "free": sum(device_id in registered for device_id in self.free),
+            "problem": self.problem,
+            "holders": {uid: list(holding) for uid, holding in self.held.holders().items()},
+            "booked": self.held.booked_mib(),
         }
 
 
-def decide(profile: Mapping[str, Any], cards: Sequence[Card], injectable: Collection[str], held: Ledger) -> list[Offer]:
-    offers = [_offer(profile, card, injectable, held.get(card.key, {})) for card in cards]
-    too_long = slices.oversized(offer.cut for offer in offers if offer.cut)
-    problem = "the node's list of slices would pass kubelet's limit of 4 MiB; use fewer shares or a larger unit"
-    return [replace(offer, problem=problem) if offer.resource in too_long else offer for offer in offers]
+@dataclass
+class Listing:
+    """One resource, as kubelet is told of it."""
+
+    offers: dict[str, Offer] = field(default_factory=dict)
+    # The card key of each ID on sale.
+    card_of: dict[str, str] = field(default_factory=dict)
+    # Also held IDs that are not on sale: without them a restarting kubelet fails a pod that has an init container.
+    healthy: dict[str, bool] = field(default_factory=dict)
+
+    def shelf(self, free: Mapping[str, int]) -> Shelf:
+        rooms = (Room(key, free.get(key, 0), offer.cut.slices) for key, offer in self.offers.items() if offer.cut)
+        return Shelf(tuple(rooms), any(offer.sale.shares for offer in self.offers.values()))
 
 
-def _offer(profile: Mapping[str, Any], card: Card, injectable: Collection[str], held: Mapping[str, Holding]) -> Offer:
-    sale = slices.sale_for(profile, card)
-    obstacle = slices.obstacle(card, sale)
-    if obstacle:
-        return Offer(card, sale.resource, None, held, obstacle)
-    problem = None
-    if card.uuid not in injectable:
-        problem = (
-            f"no CDI spec on the node names nvidia.com/gpu={card.uuid}, so no container could be given this card. "
-            "On the node, run: nvidia-ctk cdi generate --output=/var/run/cdi/nvidia.yaml"
-        )
-    return Offer(card, sale.resource, slices.cut(card, sale), held, problem)
+def cuts(profile: Mapping[str, Any], cards: Sequence[Card]) -> dict[Card, Cut | str]:
+    """Each card's cut, or why the profile's terms are impossible on it."""
+    terms = {card: slices.sale_for(profile, card) for card in cards}
+    found = {card: slices.obstacle(card, sale) or slices.cut(card, sale) for card, sale in terms.items()}
+    too_long = slices.oversized(cut for cut in found.values() if isinstance(cut, Cut))
+    return {card: _TOO_LONG if isinstance(c, Cut) and c.resource in too_long else c for card, c in found.items()}
 
 
-def listings(offers: Sequence[Offer]) -> dict[str, dict[str, Source]]:
-    """Each resource's device IDs. A resource whose cards are all withheld is listed as empty."""
-    listed: dict[str, dict[str, Source]] = {offer.resource: {} for offer in offers}
+def decide(
+    profile: Mapping[str, Any], cards: Sequence[Card], withheld: Mapping[str, str], entries: Sequence[Entry]
+) -> list[Offer]:
+    """`withheld` gives, by card key, a reason not to sell that the card's own fields do not show."""
+    terms = {card: slices.sale_for(profile, card) for card in cards}
+    held = _held(entries, cards, {sale.resource for sale in terms.values()})
+    offers = []
+    for card, cut in cuts(profile, cards).items():
+        sale = terms[card]
+        if isinstance(cut, str) or card.key in withheld:
+            problem = cut if isinstance(cut, str) else withheld[card.key]
+            offers.append(Offer(card, sale, None, None if sale.excluded else problem, held[card.key]))
+        else:
+            offers.append(_offer(card, sale, cut, held[card.key]))
+    return offers
+
+
+def listings(offers: Sequence[Offer], entries: Sequence[Entry], faulty: Collection[str]) -> dict[str, Listing]:
+    """By resource. One whose cards are all withheld is listed as empty."""
+    listed = {offer.sale.resource: Listing() for offer in offers if not offer.sale.excluded}
     for offer in offers:
-        if offer.on_sale and offer.card.uuid:
-            source = Source(offer.card.uuid, offer.on_sale.slice_mib)
-            listed[offer.resource].update(dict.fromkeys(slices.slice_ids(offer.card, offer.on_sale), source))
+        if offer.cut:
+            listing = listed[offer.sale.resource]
+            listing.offers[offer.card.key] = offer
+            listing.card_of.update(dict.fromkeys(offer.on_sale, offer.card.key))
+            listing.healthy.update(dict.fromkeys(offer.on_sale, True))
+    sold = set(listed)
+    for entry in entries:
+        # Registering another plugin's name would take it from that plugin.
+        if entry.slices or entry.resource in sold:
+            healthy = listed.setdefault(entry.resource, Listing()).healthy
+            healthy.update({device_id: device_id.partition("-")[0] not in faulty for device_id in entry.ids})
     return listed
+
+
+def _held(entries: Sequence[Entry], cards: Sequence[Card], resources: Collection[str]) -> dict[str, Held]:
+    held: dict[str, Held] = defaultdict(Held)
+    for entry in entries:
+        for piece in entry.slices:
+            held[piece.card].ours[entry.resource, piece].add(entry.pod)
+        if not entry.slices:
+            for key, mib in foreign.booked_mib(entry, cards, resources).items():
+                held[key].foreign_mib[entry.pod] += mib
+    return held
+
+
+def _offer(card: Card, sale: Sale, cut: Cut, held: Held) -> Offer:
+    taken, other_mib = set(), held.foreign_mib.total()
+    for resource, piece in held.ours:
+        if (resource, piece.mib) == (cut.resource, cut.slice_mib):
+            taken.add(piece.slot)
+        else:
+            other_mib += piece.mib
+    room = min(cut.slices, (sale.sellable_mib(card) - other_mib) // cut.slice_mib)
+    free = list(islice((slot for slot in range(cut.slices) if slot not in taken), max(0, room - len(taken))))
+    # Beyond `room`, as when the reserve has grown, a slice is not sold again once its pod has ended.
+    on_sale = sorted([*free, *taken])[: max(0, room)]
+    name = {slot: str(Slice(card.key, cut.slice_mib, slot)) for slot in on_sale}
+    return Offer(card, sale, cut, None, held, list(name.values()), [name[slot] for slot in free])

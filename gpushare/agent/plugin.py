@@ -6,82 +6,97 @@ import hashlib
 import logging
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import grpc
 
-from . import allocator
-from .allocator import Source
-from .hardware import CDI_KIND
+from .allocator import Refusal
+from .desk import Desk
 from .protocol import VERSION, messages
 
 REGISTER_SECONDS = 5
+# A restarted kubelet checks its pods' slices about a second later, and fails some if we are not back by then.
+RETRY_SECONDS = 0.05
 _OPTIONS = messages.Options(get_preferred_allocation_available=True)
+# The shared pool would remember that kubelet was away, and back off.
+_CHANNEL = [("grpc.default_authority", "localhost"), ("grpc.use_local_subchannel_pool", 1)]
 
 log = logging.getLogger(__name__)
 
 
 class Plugin:
-    def __init__(self, resource: str, folder: Path, changed: threading.Condition) -> None:
+    """`wake` is called when kubelet has connected or hung up, and after each grant."""
+
+    def __init__(self, resource: str, folder: Path, desk: Desk, wake: Callable[[], None]) -> None:
         self.resource = resource
         # Hashed because a socket's path may have only about 100 bytes.
         self._socket = folder / f"gpushare-{hashlib.sha256(resource.encode()).hexdigest()[:12]}.sock"
-        self._changed = changed
-        self._listed: dict[str, Source] = {}
-        self._grants: list[tuple[float, list[str]]] = []
+        self._desk, self._wake = desk, wake
+        self._changed = threading.Condition()
+        self._listed: Mapping[str, bool] = {}
         self._server: grpc.Server | None = None
         self._streams = 0
         self._retired = False
         self._next_attempt = 0.0
+        self._complaint: str | None = None
+        self._registrar = threading.Thread(target=self._stay_registered, name=resource, daemon=True)
 
     @property
     def connected(self) -> bool:
         return self._streams > 0
 
-    def publish(self, listed: dict[str, Source]) -> None:
+    def publish(self, healthy: Mapping[str, bool]) -> None:
+        """Kubelet is first called here, so that it never gets a list without the IDs that pods hold."""
         with self._changed:
-            if listed != self._listed:
-                log.info("offering %d %s", len(listed), self.resource)
-                self._listed = listed
+            if healthy != self._listed:
+                log.info("listing %d %s", sum(healthy.values()), self.resource)
+                self._listed = healthy
                 self._changed.notify_all()
-
-    def granted_since(self, moment: float) -> list[str]:
-        """IDs handed out so lately that kubelet's checkpoint may lack them. Earlier grants are forgotten."""
-        with self._changed:
-            self._grants = [grant for grant in self._grants if grant[0] >= moment]
-            return [device_id for _, device_ids in self._grants for device_id in device_ids]
-
-    def keep_registered(self) -> None:
-        """A kubelet that restarts deletes our socket and waits to be called again."""
-        if self._server is None or not self._socket.exists():
-            self._listen()
-        elif self.connected or time.monotonic() < self._next_attempt:
-            return
-        request = messages.Register(
-            version=VERSION, endpoint=self._socket.name, resource=self.resource, options=_OPTIONS
-        )
-        kubelet = f"unix://{self._socket.with_name('kubelet.sock')}"
-        try:
-            with grpc.insecure_channel(kubelet, options=[("grpc.default_authority", "localhost")]) as channel:
-                register: Any = channel.unary_unary(f"/{VERSION}.Registration/Register")
-                register(request.SerializeToString(), timeout=REGISTER_SECONDS)
-        except grpc.RpcError as error:
-            log.warning("kubelet did not take the registration of %s: %s", self.resource, error.details())
-            return
-        log.info("registered %s", self.resource)
-        # Kubelet opens its stream a moment after it answers.
-        self._next_attempt = time.monotonic() + REGISTER_SECONDS
+        if self._registrar.ident is None:
+            self._registrar.start()
 
     def retire(self) -> None:
         """Ends the stream after its latest list, and stops serving."""
         with self._changed:
             self._retired = True
             self._changed.notify_all()
+        self._registrar.join()
         if self._server:
             self._server.stop(grace=1).wait()
+
+    def _stay_registered(self) -> None:
+        """A kubelet that restarts deletes our socket and waits to be called again."""
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._retired or not self.connected)
+                if self._retired:
+                    return
+            if self._server is None or not self._socket.exists():
+                self._listen()
+            if time.monotonic() >= self._next_attempt:
+                self._register()
+            time.sleep(RETRY_SECONDS)
+
+    def _register(self) -> None:
+        request = messages.Register(
+            version=VERSION, endpoint=self._socket.name, resource=self.resource, options=_OPTIONS
+        )
+        try:
+            with grpc.insecure_channel(f"unix://{self._socket.with_name('kubelet.sock')}", _CHANNEL) as channel:
+                register: Any = channel.unary_unary(f"/{VERSION}.Registration/Register")
+                register(request.SerializeToString(), timeout=REGISTER_SECONDS)
+        except grpc.RpcError as error:
+            if error.details() != self._complaint:
+                log.warning("kubelet did not take the registration of %s: %s", self.resource, error.details())
+            self._complaint = error.details()
+            return
+        log.info("registered %s", self.resource)
+        self._complaint = None
+        # Kubelet opens its stream a moment after it answers.
+        self._next_attempt = time.monotonic() + REGISTER_SECONDS
 
     def _listen(self) -> None:
         if self._server:
@@ -105,11 +120,13 @@ class Plugin:
             with self._changed:
                 self._streams -= 1
                 self._changed.notify_all()
+            self._wake()
 
         with self._changed:
             if not context.add_callback(hang_up):
                 return
             self._streams += 1
+        self._wake()
         sent = None
         while True:
             with self._changed:
@@ -118,27 +135,29 @@ class Plugin:
                         return
                     self._changed.wait()
                 sent = self._listed
-            devices = [messages.Device(id=device_id, health="Healthy") for device_id in sent]
+            devices = [
+                messages.Device(id=name, health="Healthy" if well else "Unhealthy") for name, well in sent.items()
+            ]
             yield messages.DeviceList(devices=devices).SerializeToString()
 
     def _prefer(self, request: Any, _context: grpc.ServicerContext) -> Any:
-        choices = [allocator.prefer(self._listed, w.available, w.must_include, w.size) for w in request.containers]
-        return messages.IdsPerContainer(containers=[messages.Ids(ids=ids) for ids in choices]).SerializeToString()
+        response = messages.IdsPerContainer()
+        for wish in request.containers:
+            response.containers.add(ids=self._desk.prefer(self.resource, wish.available, wish.must_include, wish.size))
+        return response.SerializeToString()
 
     def _allocate(self, request: Any, context: grpc.ServicerContext) -> Any:
         response = messages.Grants()
         for container in request.containers:
             try:
-                with self._changed:
-                    source = allocator.grant(self._listed, container.ids, self.resource)
-                    self._grants.append((time.monotonic(), list(container.ids)))
-            except allocator.Refusal as refusal:
+                grant = self._desk.allocate(self.resource, list(container.ids))
+            except Refusal as refusal:
                 log.warning("refused a container: %s", refusal)
                 context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, str(refusal))
-            log.info("granted %d MiB of %s", source.mib, source.uuid)
             granted = response.containers.add()
-            granted.cdi_devices.add(name=f"{CDI_KIND}={source.uuid}")
-            # CUDA images set this to "all", which the nvidia runtime would obey.
-            granted.envs.add(name="NVIDIA_VISIBLE_DEVICES", value=source.uuid)
-            granted.envs.add(name="GPUSHARE_MEMORY_MIB", value=str(source.mib))
+            for name in grant.cdi_devices:
+                granted.cdi_devices.add(name=name)
+            for name, value in grant.variables.items():
+                granted.envs.add(name=name, value=value)
+        context.add_callback(self._wake)
         return response.SerializeToString()

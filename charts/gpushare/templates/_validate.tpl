@@ -1,5 +1,8 @@
 {{/* The rules between fields, which a schema cannot say in a sentence. */}}
 {{- define "gpushare.validate" -}}
+{{- if and (include "gpushare.enforces" (list . "evict")) (not (include "gpushare.hasScheduler" .)) }}
+  {{- fail "enforce: evict needs scheduler.enabled, as the agent itself may touch no pod; or use kill" }}
+{{- end }}
 {{- $names := dict }}
 {{- $meanings := dict }}
 {{- range $profile := .Values.profiles }}

@@ -14,8 +14,9 @@ metadata:
 rules:
   # For its profile's label and its report. The admission policy confines `patch` to that report.
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
-  # To learn whether the holders of earlier slices have ended.
-  - {apiGroups: [""], resources: [pods], verbs: [list]}
+  # To learn who holds slices, who is about to, and whose a process is.
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [events], verbs: [create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -40,3 +40,32 @@ metadata:
 spec:
   policyName: {{ $name }}
   validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ $name }}-events
+  labels: {{- include "gpushare.agentLabels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [events]}
+    matchPolicy: Exact
+  matchConditions:
+    - name: from-an-agent
+      expression: request.userInfo.username == "system:serviceaccount:{{ .Release.Namespace }}:{{ $name }}"
+  validations:
+    - message: a gpushare agent may record Events only about pods, and only in its own node's name
+      expression: >-
+        object.involvedObject.kind == "Pod" && object.source.component == "gpushare-agent"
+        && request.userInfo.?extra[?"authentication.kubernetes.io/node-name"].orValue([]) == [object.source.host]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ $name }}-events
+  labels: {{- include "gpushare.agentLabels" . | nindent 4 }}
+spec:
+  policyName: {{ $name }}-events
+  validationActions: [Deny]

@@ -17,6 +17,8 @@ spec:
     spec:
       serviceAccountName: {{ .Release.Name }}-agent
       enableServiceLinks: false
+      # NVML names processes by the node's pids.
+      hostPID: true
       terminationGracePeriodSeconds: 10
       {{- with .Values.runtimeClassName }}
       runtimeClassName: {{ quote . }}
@@ -35,12 +37,13 @@ spec:
                   - {key: fractional.gpu/profile, operator: Exists}
       containers:
         - name: agent
-          image: {{ required "image is required: build one with `gpushare image` and pass the name that it prints" .Values.image | quote }}
+          image: {{ include "gpushare.image" . }}
           imagePullPolicy: {{ .Values.imagePullPolicy }}
           command: [python3, -m, gpushare.agent]
           env:
             - {name: NVIDIA_VISIBLE_DEVICES, value: all}
             - {name: NVIDIA_DRIVER_CAPABILITIES, value: utility}
+            - {name: NVIDIA_IS_DEFAULT_RUNTIME, value: {{ .Values.nvidiaIsDefaultRuntime | default false | quote }}}
             - {name: CONFIG_MAP, value: {{ quote .Release.Name }}}
             - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
@@ -61,7 +64,12 @@ spec:
             # Kubelet's plugin folder belongs to root; being its owner takes no capability.
             runAsUser: 0
             allowPrivilegeEscalation: false
-            capabilities: {drop: [ALL]}
+            capabilities:
+              drop: [ALL]
+              {{- if include "gpushare.enforces" (list . "kill") }}
+              # To signal a process of another user.
+              add: [KILL]
+              {{- end }}
             readOnlyRootFilesystem: true
             # Under SELinux the ordinary container type may not create a socket there.
             seLinuxOptions: {type: spc_t}
@@ -69,7 +77,7 @@ spec:
           volumeMounts:
             - {name: device-plugins, mountPath: /var/lib/kubelet/device-plugins}
             - {name: cdi-static, mountPath: /host/cdi/static, readOnly: true}
-            - {name: cdi-dynamic, mountPath: /host/cdi/dynamic, readOnly: true}
+            - {name: cdi-dynamic, mountPath: /host/cdi/dynamic}
       volumes:
         - name: device-plugins
           hostPath: {path: {{ quote .Values.hostPaths.devicePlugins }}, type: Directory}

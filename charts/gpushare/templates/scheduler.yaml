@@ -1,0 +1,128 @@
+{{- if include "gpushare.hasScheduler" . }}
+{{- $name := printf "%s-scheduler" .Release.Name }}
+{{- $settings := .Values.scheduler }}
+{{- $config := include "gpushare.schedulerConfig" . }}
+{{- $certificate := dict }}
+{{- if include "gpushare.hasAdmission" . }}
+  {{- /* Made once for a release and then read back, so that an upgrade restarts nothing. */}}
+  {{- $certificate = pick ((lookup "v1" "Secret" .Release.Namespace $name).data | default dict) "tls.crt" "tls.key" }}
+  {{- if ne (len $certificate) 2 }}
+    {{- $host := printf "%s.%s.svc" $name .Release.Namespace }}
+    {{- $made := genSelfSignedCertWithKey $name nil (list $host) 36500 (genPrivateKey "ecdsa") }}
+    {{- $certificate = dict "tls.crt" (b64enc $made.Cert) "tls.key" (b64enc $made.Key) }}
+  {{- end }}
+{{ include "gpushare.admission" (list . $certificate) }}
+---
+{{- end }}
+apiVersion: v1
+kind: ConfigMap
+metadata: {{- include "gpushare.schedulerMetadata" . | nindent 2 }}
+data:
+  config.yaml: |
+    {{- $config | nindent 4 }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{- include "gpushare.schedulerMetadata" . | nindent 2 }}
+spec:
+  replicas: {{ $settings.replicas | default 1 }}
+  selector:
+    matchLabels: {{- include "gpushare.schedulerSelector" . | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "gpushare.schedulerSelector" . | nindent 8 }}
+      annotations:
+        kubectl.kubernetes.io/default-container: extender
+        checksum/config: {{ print $config (get $certificate "tls.crt") | sha256sum }}
+    spec:
+      serviceAccountName: {{ $name }}
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 10
+      {{- if .Values.priorityClassName }}
+      priorityClassName: {{ eq .Values.priorityClassName "system-node-critical" | ternary "system-cluster-critical" .Values.priorityClassName | quote }}
+      {{- end }}
+      imagePullSecrets: {{- toYaml .Values.imagePullSecrets | nindent 8 }}
+      {{- /* An image that is never pulled is only where the agent runs. */}}
+      {{- $imported := eq .Values.imagePullPolicy "Never" | ternary .Values.nodeSelector dict }}
+      nodeSelector: {{- merge (dict) ($settings.nodeSelector | default dict) ($imported | default dict) (dict "kubernetes.io/os" "linux") | toYaml | nindent 8 }}
+      tolerations:
+        # The first that matches counts: leave a dead node soon, as no GPU pod is placed meanwhile.
+        - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 30}
+        - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 30}
+        - {key: nvidia.com/gpu, operator: Exists}
+        {{- with $settings.tolerations }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels: {{- include "gpushare.schedulerSelector" . | nindent 20 }}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: kube-scheduler
+          {{- $version := regexFind "^v[0-9]+\\.[0-9]+\\.[0-9]+" .Capabilities.KubeVersion.Version }}
+          image: {{ $settings.image | default (print "registry.k8s.io/kube-scheduler:" $version) | quote }}
+          command:
+            - kube-scheduler
+            - --config=/etc/kube-scheduler/config.yaml
+            # It would need a right in kube-system, only to check the client certificates of metrics scrapers.
+            - --authentication-skip-lookup
+          ports:
+            - {name: scheduler, containerPort: 10259}
+          readinessProbe:
+            httpGet: {path: /healthz, port: scheduler, scheme: HTTPS}
+            periodSeconds: 2
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: {path: /healthz, port: scheduler, scheme: HTTPS}
+            periodSeconds: 30
+            timeoutSeconds: 15
+          resources: {{- toYaml $settings.resources | nindent 12 }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext: &confined
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            readOnlyRootFilesystem: true
+          volumeMounts:
+            - {name: config, mountPath: /etc/kube-scheduler, readOnly: true}
+        - name: extender
+          image: {{ include "gpushare.image" . }}
+          imagePullPolicy: {{ .Values.imagePullPolicy }}
+          command: [python3, -m, gpushare.scheduler]
+          env:
+            - {name: RESOURCES, value: {{ include "gpushare.resources" . | fromJsonArray | join " " | quote }}}
+            - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+          ports:
+            - {name: http, containerPort: 9400}
+            - {name: admission, containerPort: 10250}
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 2
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: {path: /livez, port: http}
+            periodSeconds: 30
+            timeoutSeconds: 15
+          resources: {{- toYaml $settings.extenderResources | nindent 12 }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext: *confined
+          {{- if $certificate }}
+          volumeMounts:
+            - {name: tls, mountPath: /etc/gpushare/tls, readOnly: true}
+          {{- end }}
+      volumes:
+        - name: config
+          configMap: {name: {{ $name }}}
+        {{- if $certificate }}
+        - name: tls
+          secret: {secretName: {{ $name }}}
+        {{- end }}
+{{- end }}

@@ -1,0 +1,67 @@
+"""Answers kubelet's two questions about a container: which slices, and what it gets with them."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from . import allocator, environment
+from .allocator import Refusal
+from .ledger import Ledger, Unreadable
+from .offers import Listing
+from .residents import Residents
+
+# How long our watch may trail kubelet's. Kubelet admits no other pod meanwhile.
+POD_LAG_SECONDS = 1.0
+
+log = logging.getLogger(__name__)
+
+
+class Grant(NamedTuple):
+    variables: dict[str, str]
+    cdi_devices: list[str]
+
+
+class Desk:
+    def __init__(self, ledger: Ledger, residents: Residents) -> None:
+        self._ledger, self._residents = ledger, residents
+        # Held while slices are granted and while the listings change, so that neither overtakes the other.
+        self.lock = threading.Lock()
+        self.listings: Mapping[str, Listing] = {}
+        # By card key; a card that the runtime gives by its variable alone has none.
+        self.cdi_names: Mapping[str, str | None] = {}
+        self.placement = "pack"
+
+    def prefer(self, resource: str, available: Sequence[str], must_include: Sequence[str], size: int) -> list[str]:
+        deadline = time.monotonic() + POD_LAG_SECONDS
+        while True:
+            pods = self._residents.pods
+            with self.lock:
+                try:
+                    waiting = allocator.arrivals(pods.values(), self._ledger.read(), resource)
+                except Unreadable:
+                    return []
+            suspects = allocator.asking_for(size, waiting)
+            if suspects or not self._residents.wait_for_news(pods, deadline - time.monotonic()):
+                listing = self.listings.get(resource, Listing())
+                return allocator.prefer(listing, available, must_include, size, suspects, self.placement)
+
+    def allocate(self, resource: str, device_ids: Sequence[str]) -> Grant:
+        with self.lock:
+            listing, cdi_names = self.listings.get(resource, Listing()), self.cdi_names
+            piece = allocator.check(listing, device_ids, resource)
+            try:
+                checkpoint = self._ledger.read()
+            except Unreadable as error:
+                raise Refusal(str(error)) from error
+            self._ledger.note_grant(resource, device_ids, checkpoint)
+
+        waiting = allocator.arrivals(self._residents.pods.values(), checkpoint, resource)
+        asks = next((arrival.asks for arrival in allocator.asking_for(len(device_ids), waiting)), ())
+        pod_amount = max(len(device_ids), sum(ask.amount for ask in asks if ask.lasting))
+        variables = environment.variables(resource, listing, piece, device_ids, pod_amount)
+        log.info("granted %s", variables["GPUSHARE_CARDS"])
+        return Grant(variables, [name for key in piece if (name := cdi_names.get(key))])

@@ -1,0 +1,68 @@
+"""The node's processes: whose they are, and a way to end one that cannot hit another."""
+
+from __future__ import annotations
+
+import os
+import re
+import signal
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+# Between TERM and KILL. A container's first process ignores TERM unless it has a handler.
+GRACE_SECONDS = 1.5
+PROC = Path("/proc")
+# Both cgroup drivers and versions have the ID somewhere in a path. CRI-O's monitor is not part of the container.
+_CONTAINER_ID = re.compile(r"(?<![0-9a-f])(?<!conmon-)[0-9a-f]{64}(?![0-9a-f])")
+
+
+class Process(NamedTuple):
+    pid: int
+    # In clock ticks since boot. It tells a process from a later one with its pid.
+    started: int
+    # Outermost first; there are several where the node is itself a container.
+    container_ids: tuple[str, ...]
+
+
+def identify(pid: int, proc: Path = PROC) -> Process | None:
+    """None if it has ended."""
+    try:
+        # Through one descriptor of the folder, so that both files are of one process even if the pid is reused.
+        folder = os.open(proc / str(pid), os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            stat, cgroups = _read("stat", folder), _read("cgroup", folder)
+        finally:
+            os.close(folder)
+        # The name, in brackets, may hold anything.
+        started = int(stat.rpartition(")")[2].split()[19])
+    except (OSError, ValueError, IndexError):
+        return None
+    return Process(pid, started, tuple(dict.fromkeys(_CONTAINER_ID.findall(cgroups))))
+
+
+def stop(process: Process) -> None:
+    """Raises OSError if we may not."""
+    try:
+        handle = os.pidfd_open(process.pid)
+    except ProcessLookupError:
+        return
+    try:
+        if identify(process.pid) == process:
+            signal.pidfd_send_signal(handle, signal.SIGTERM)
+            threading.Timer(GRACE_SECONDS, _kill, [os.dup(handle)]).start()
+    except ProcessLookupError:
+        return
+    finally:
+        os.close(handle)
+
+
+def _kill(handle: int) -> None:
+    with suppress(OSError):
+        signal.pidfd_send_signal(handle, signal.SIGKILL)
+    os.close(handle)
+
+
+def _read(name: str, folder: int) -> str:
+    with os.fdopen(os.open(name, os.O_RDONLY, dir_fd=folder), errors="replace") as file:
+        return file.read()

@@ -1,0 +1,58 @@
+"""Brings a changed profile into force at a moment when no pod is on its way to the node.
+
+A pod that was placed by the old count of slices and admitted under the new one could fail. It could not overbook.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ..slices import Card
+from . import config, offers
+from .config import Profile
+
+# For the scheduler to see that the node is closed, and for us to see the pods that it bound before.
+NOTICE_SECONDS = 2
+LONGEST_WAIT_SECONDS = 10
+
+log = logging.getLogger(__name__)
+
+
+class Switch:
+    def __init__(self) -> None:
+        self.profile: Profile | None = None
+        self.problem: str | None = None
+        self._wanted: Profile | None = None
+        self._pending_since: float | None = None
+
+    @property
+    def pending(self) -> bool:
+        """While it is, the node must be closed to the scheduler."""
+        return self._pending_since is not None
+
+    def read(self, node: Mapping[str, Any], config_map: Mapping[str, Any], cards: Sequence[Card], now: float) -> None:
+        try:
+            wanted = config.choose(node, config_map)
+            current = self.profile or (config.last_reported(node) if wanted else None)
+            if wanted and current and wanted != current:
+                config.check_possible(wanted, current, cards)
+            self.problem = None
+        except config.Invalid as error:
+            wanted = self.profile or config.last_reported(node)
+            kept = f"; profile {wanted['name']} stays in force" if wanted else ""
+            self.problem = f"the configuration cannot be used: {error}{kept}"
+        self._wanted = wanted
+        if wanted and self.profile and offers.cuts(wanted, cards) != offers.cuts(self.profile, cards):
+            self._pending_since = now if self._pending_since is None else self._pending_since
+        else:
+            self.profile, self._pending_since = wanted, None
+
+    def advance(self, closed_since: float | None, pods_arriving: bool, now: float) -> None:
+        if self._pending_since is None:
+            return
+        quiet = closed_since is not None and now - closed_since >= NOTICE_SECONDS and not pods_arriving
+        if quiet or now - self._pending_since >= LONGEST_WAIT_SECONDS:
+            log.info("the cards are cut anew; running pods keep what they have")
+            self.profile, self._pending_since = self._wanted, None

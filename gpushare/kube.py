@@ -1,0 +1,160 @@
+"""The few calls that the agent and the extender make to the API server. The official client would double their size."""
+
+from __future__ import annotations
+
+import json
+import logging
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+from urllib.parse import urlencode
+
+import urllib3
+
+Object = dict[str, Any]
+T = TypeVar("T")
+
+UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+_CALL_SECONDS = 5
+# Also how long a dead connection can go unnoticed.
+_WATCH_SECONDS = 60
+_PAGE = "100"
+
+log = logging.getLogger(__name__)
+
+
+class ApiError(Exception):
+    """Without a status there was no answer, so a write may have happened."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Api:
+    def __init__(self, user_agent: str) -> None:
+        self._user_agent = user_agent
+        self._pool = urllib3.HTTPSConnectionPool(
+            os.environ["KUBERNETES_SERVICE_HOST"],
+            int(os.environ["KUBERNETES_SERVICE_PORT"]),
+            ca_certs=str(_ACCOUNT / "ca.crt"),
+            maxsize=32,
+            block=True,
+            retries=False,
+        )
+
+    def create(self, collection: str, body: Object) -> None:
+        self._send("POST", collection, {}, body)
+
+    def patch(self, path: str, body: Object, **query: str) -> None:
+        self._send("PATCH", path, query, body)
+
+    def pages(self, collection: str, selector: str) -> Iterator[Object]:
+        """A consistent list: it has whatever was written before the call."""
+        query = {"fieldSelector": selector, "limit": _PAGE}
+        while True:
+            page = self._send("GET", collection, query).json()
+            yield page
+            if not page["metadata"].get("continue"):
+                return
+            query["continue"] = page["metadata"]["continue"]
+
+    def changes(self, collection: str, selector: str, version: str) -> Iterator[Object]:
+        query = {"fieldSelector": selector, "resourceVersion": version, "watch": "1", "allowWatchBookmarks": "1"}
+        response = self._send("GET", collection, {**query, "timeoutSeconds": str(_WATCH_SECONDS)}, stream=True)
+        unread = b""
+        try:
+            for chunk in response.stream():
+                *lines, unread = (unread + chunk).split(b"\n")
+                yield from map(json.loads, lines)
+        except (urllib3.exceptions.HTTPError, ValueError) as error:
+            raise ApiError(f"watching {collection}: {error}") from error
+        finally:
+            response.close()
+            response.release_conn()
+
+    def _send(
+        self, method: str, path: str, query: Mapping[str, str], body: Object | None = None, stream: bool = False
+    ) -> urllib3.BaseHTTPResponse:
+        headers = {
+            # Kubelet replaces the token before it expires.
+            "Authorization": f"Bearer {(_ACCOUNT / 'token').read_text()}",
+            "Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json",
+            "User-Agent": self._user_agent,
+        }
+        try:
+            response = self._pool.urlopen(
+                method,
+                f"{path}?{urlencode(query)}",
+                None if body is None else json.dumps(body),
+                headers,
+                timeout=urllib3.Timeout(connect=_CALL_SECONDS, read=_CALL_SECONDS + (_WATCH_SECONDS if stream else 0)),
+                pool_timeout=_CALL_SECONDS,
+                preload_content=not stream,
+            )
+            if response.status >= 300:
+                raise ApiError(f"{method} {path}: {response.status} {_complaint(response.data)}", response.status)
+        except urllib3.exceptions.HTTPError as error:
+            raise ApiError(f"{method} {path}: {error}") from error
+        return response
+
+
+def _complaint(body: bytes) -> str:
+    try:
+        return str(json.loads(body)["message"])
+    except (ValueError, LookupError, TypeError):
+        return body[:400].decode(errors="replace")
+
+
+class Mirror(Generic[T]):
+    """Follows a collection. It keeps what `digest` makes of each object, and tells `changed` the old and the new."""
+
+    def __init__(self, digest: Callable[[Object], T | None], changed: Callable[[T | None, T | None], None]) -> None:
+        self._digest, self._changed = digest, changed
+        self._items: dict[str, T] = {}
+        self.synced = False
+
+    def start(self, api: Api, collection: str, selector: str = "") -> Mirror[T]:
+        threading.Thread(target=self._follow, args=(api, collection, selector), name=collection, daemon=True).start()
+        return self
+
+    def _follow(self, api: Api, collection: str, selector: str) -> None:
+        version = None
+        while True:
+            began = time.monotonic()
+            try:
+                # A watch without a version should begin with the objects, but hangs where etcd is old.
+                version = version or self._list(api.pages(collection, selector))
+                for event in api.changes(collection, selector, version):
+                    if event["type"] == "ERROR":
+                        raise ApiError(event["object"].get("message", ""), event["object"].get("code", 500))
+                    metadata = event["object"]["metadata"]
+                    if event["type"] != "BOOKMARK":
+                        self._set(
+                            metadata["uid"], None if event["type"] == "DELETED" else self._digest(event["object"])
+                        )
+                    version = metadata["resourceVersion"]
+            except ApiError as error:
+                log.warning("the watch on %s broke and is retried: %s", collection, error)
+                version = None if error.status else version
+            time.sleep(max(0.0, began + 2 - time.monotonic()))
+
+    def _list(self, pages: Iterator[Object]) -> str:
+        found = {}
+        for page in pages:
+            found.update({item["metadata"]["uid"]: self._digest(item) for item in page["items"]})
+        for uid in [*(self._items.keys() - found.keys()), *found]:
+            self._set(uid, found.get(uid))
+        self.synced = True
+        return str(page["metadata"]["resourceVersion"])
+
+    def _set(self, uid: str, new: T | None) -> None:
+        old = self._items.pop(uid, None)
+        if new is not None:
+            self._items[uid] = new
+        if new != old:
+            self._changed(old, new)

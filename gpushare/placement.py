@@ -1,0 +1,153 @@
+"""Where a pod's containers go on one node's cards. Pure.
+
+The scheduler and the agent both call `place`, so the agent finds a place wherever the scheduler saw one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from .pods import Ask
+
+# How many slices of each card one container gets.
+Piece = Mapping[str, int]
+
+# Bounds the search for a pod with very many GPU containers.
+_MOST_TRIES = 500
+
+
+class Room(NamedTuple):
+    card: str
+    free: int
+    size: int
+
+
+class Shelf(NamedTuple):
+    """The cards that sell one resource on one node. Only shares may span cards."""
+
+    rooms: tuple[Room, ...]
+    spans: bool = False
+
+    @property
+    def largest(self) -> int:
+        return max((room.size for room in self.rooms), default=0)
+
+    def emptied(self) -> Shelf:
+        return self._replace(rooms=tuple(room._replace(free=room.size) for room in self.rooms))
+
+    def without(self, asks: Sequence[Ask], pieces: Sequence[Piece]) -> Shelf:
+        free, reusable = {room.card: room.free for room in self.rooms}, _reusable((), ())
+        for ask, piece in zip(asks, pieces, strict=True):
+            free, reusable = _taken(free, reusable, piece), _passed_on(reusable, ask, piece)
+        return self._replace(rooms=tuple(room._replace(free=free[room.card]) for room in self.rooms))
+
+
+def footprint(asks: Sequence[Ask]) -> int:
+    """How many slices the pod holds. Those of an init container stay with the pod, even if none reuses them."""
+    total = reusable = 0
+    for ask in asks:
+        new = max(0, ask.amount - reusable)
+        total += new
+        reusable += new - (ask.amount if ask.lasting else 0)
+    return total
+
+
+def place(asks: Sequence[Ask], shelf: Shelf, spread: bool = False, given: Sequence[Piece] = ()) -> list[Piece] | None:
+    """The pieces for the containers after those that were `given` theirs, or None if there is no room.
+
+    A pod that one card could hold gets one card. A larger one is placed container by container.
+    """
+    rooms = sorted(shelf.rooms, key=lambda room: -room.free if spread else room.free)
+    served, waiting = asks[: len(given)], asks[len(given) :]
+    if footprint(asks) > shelf.largest:
+        search = _Search(shelf._replace(rooms=tuple(rooms)))
+        return search.run(waiting, {room.card: room.free for room in rooms}, _reusable(served, given))
+    missing = footprint(asks) - footprint(served)
+    used = {card for piece in given for card in piece}
+    card = next((room.card for room in rooms if room.free >= missing and used <= {room.card}), None)
+    return None if card is None else [{card: ask.amount} for ask in waiting]
+
+
+def fits_in_any_order(pods: Sequence[Sequence[Ask]], shelf: Shelf) -> bool:
+    """Whether all find a place, whichever kubelet admits first and whichever card with room each takes.
+
+    It errs on the side of no. Pods that end meanwhile cannot make it wrong.
+    """
+    if len(pods) == 1:
+        return place(pods[0], shelf) is not None
+    # Kubelet does not say whose container it asks for, so only pods that may be mistaken for each other go together.
+    if any(len(asks) > 1 for asks in pods):
+        return False
+    amounts = [asks[0].amount for asks in pods]
+    on_one_card = any(sum(amounts) <= room.free for room in shelf.rooms)
+    return on_one_card or len(amounts) <= sum(room.free // max(amounts) for room in shelf.rooms)
+
+
+def is_well_shaped(piece: Piece, shelf: Shelf) -> bool:
+    """One card or, for more shares than a card has, whole cards and the rest on one."""
+    partial = [room for room in shelf.rooms if 0 < piece.get(room.card, 0) < room.size]
+    return len(piece) == 1 or (shelf.spans and sum(piece.values()) > shelf.largest and len(partial) <= 1)
+
+
+def _reusable(asks: Sequence[Ask], pieces: Sequence[Piece]) -> Piece:
+    reusable: Piece = {}
+    for ask, piece in zip(asks, pieces, strict=True):
+        reusable = _passed_on(reusable, ask, piece)
+    return reusable
+
+
+def _passed_on(reusable: Piece, ask: Ask, piece: Piece) -> Piece:
+    if ask.lasting:
+        return {card: number - piece.get(card, 0) for card, number in reusable.items() if number > piece.get(card, 0)}
+    return {card: max(reusable.get(card, 0), piece.get(card, 0)) for card in {**reusable, **piece}}
+
+
+def _taken(free: Piece, reusable: Piece, piece: Piece) -> dict[str, int]:
+    return {card: number - max(0, piece.get(card, 0) - reusable.get(card, 0)) for card, number in free.items()}
+
+
+class _Search:
+    def __init__(self, shelf: Shelf) -> None:
+        self._shelf = shelf
+        self._tries = 0
+
+    def run(self, asks: Sequence[Ask], free: Piece, reusable: Piece) -> list[Piece] | None:
+        if not asks:
+            return []
+        for piece in self._choices(asks[0].amount, free, reusable):
+            self._tries += 1
+            if self._tries > _MOST_TRIES:
+                return None
+            rest = self.run(asks[1:], _taken(free, reusable, piece), _passed_on(reusable, asks[0], piece))
+            if rest is not None:
+                return [piece, *rest]
+        return None
+
+    def _choices(self, amount: int, free: Piece, reusable: Piece) -> Iterator[Piece]:
+        if amount <= sum(reusable.values()):
+            # Kubelet picks among the reused slices by itself, so every pick must be right.
+            if len(reusable) == 1:
+                yield dict.fromkeys(reusable, amount)
+            elif amount == sum(reusable.values()):
+                yield reusable
+            return
+        rooms = [room._replace(free=free[room.card] + reusable.get(room.card, 0)) for room in self._shelf.rooms]
+        for piece in self._shapes(amount, rooms, reusable):
+            if all(piece.get(card, 0) >= number for card, number in reusable.items()):
+                yield piece
+
+    def _shapes(self, amount: int, rooms: Sequence[Room], reusable: Piece) -> Iterator[Piece]:
+        empty = sorted((r for r in rooms if r.free == r.size), key=lambda r: (-reusable.get(r.card, 0), -r.size))
+        spanning = range(1, len(empty) + 1) if self._shelf.spans else ()
+        for count in spanning if amount > self._shelf.largest else (0,):
+            whole = {room.card: room.size for room in empty[:count]}
+            rest = amount - sum(whole.values())
+            if rest == 0:
+                yield whole
+            alike = set()
+            for room in rooms:
+                kind = (room.free, room.size, reusable.get(room.card))
+                if room.card not in whole and 0 < rest <= room.free and kind not in alike:
+                    alike.add(kind)
+                    yield {**whole, room.card: rest}

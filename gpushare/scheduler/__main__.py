@@ -1,0 +1,78 @@
+"""Runs beside kube-scheduler in its pod. The chart sets the environment and mounts the certificate."""
+
+from __future__ import annotations
+
+import logging
+import os
+import ssl
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from .. import __version__, service
+from ..events import Events
+from ..kube import UNFINISHED, Api, Mirror
+from ..names import SCHEDULER_NAME
+from . import admission, nodes
+from .board import Board, digest
+from .evictions import Evictions
+from .extender import QUIET_SECONDS, Extender
+
+# Whoever reaches this port can bind pods, so it is on loopback only.
+EXTENDER = ("127.0.0.1", 9401)
+PROBE_PORT = 9400
+# The firewall of a private GKE cluster lets the API server reach pods on this port and on 443 only.
+ADMISSION_PORT = 10250
+CERTIFICATE = Path("/etc/gpushare/tls")
+# For the API server to stop sending us pods, and for binds under way.
+LEAVING_SECONDS = 2
+
+
+def main() -> None:
+    stopping = service.begin()
+    resources = frozenset(os.environ["RESOURCES"].split())
+    logging.info("gpushare %s places %s", __version__, ", ".join(sorted(resources)))
+
+    api = Api(SCHEDULER_NAME)
+    evictions = Evictions(api, Events(api, SCHEDULER_NAME).warn)
+    board = Board(partial(evictions.request, reason="GpuMemoryEvicted", why="for using more GPU memory than it booked"))
+    node_watch = Mirror(partial(nodes.read, resources=resources), board.set_node).start(api, "/api/v1/nodes")
+    pod_watch = Mirror(partial(digest, resources=resources), board.set_pod).start(api, "/api/v1/pods", UNFINISHED)
+
+    def is_synced() -> bool:
+        return node_watch.synced and pod_watch.synced
+
+    def once_synced(verb: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        def call(request: Any) -> Any:
+            if not is_synced():
+                raise service.NotNow("the extender is still reading the cluster")
+            return verb(request)
+
+        return call
+
+    def review(request: Any) -> Any:
+        with board.changed:
+            known = list(board.nodes.values())
+        return admission.review(request, resources, known)
+
+    def is_alive() -> bool:
+        with board.changed:
+            return True
+
+    extender = Extender(board, resources, api, evictions)
+    verbs = (extender.filter, extender.prioritize, extender.preempt, extender.bind)
+    service.Server(EXTENDER, calls={f"/{verb.__name__}": once_synced(verb) for verb in verbs}).start()
+    service.Server(("", PROBE_PORT), {"/livez": service.probe(is_alive), "/readyz": service.probe(is_synced)}).start()
+    if CERTIFICATE.exists():
+        tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        tls.load_cert_chain(CERTIFICATE / "tls.crt", CERTIFICATE / "tls.key")
+        service.Server(("", ADMISSION_PORT), calls={"/admit": review}, tls=tls).start()
+    while not stopping.wait(QUIET_SECONDS):
+        extender.remind()
+    time.sleep(LEAVING_SECONDS)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,67 @@
+"""The webhook: routes a pod that asks for our resources to our scheduler, and answers a request that cannot work."""
+
+from __future__ import annotations
+
+import base64
+import json
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from .. import pods
+from ..kube import Object
+from ..names import PLACEMENT_ANNOTATION, PLACEMENTS, SCHEDULER_NAME
+from . import reasons
+from .nodes import Node
+
+_ROUTE = [{"op": "add", "path": "/spec/schedulerName", "value": SCHEDULER_NAME}]
+
+
+def review(call: Mapping[str, Any], resources: Collection[str], nodes: Collection[Node]) -> Object:
+    """A Deployment and the like only get warnings, so that `kubectl apply` shows what their pods will be told."""
+    request = call["request"]
+    is_pod = request["kind"]["kind"] == "Pod"
+    pod = request["object"] if is_pod else request["object"]["spec"]["template"]
+    errors, warnings = _faults(pod, resources, nodes)
+
+    response: Object = {"uid": request["uid"], "allowed": not (errors and is_pod)}
+    if not response["allowed"]:
+        response["status"] = {"code": 400, "message": "; ".join(errors)}
+    elif errors or warnings:
+        response["warnings"] = [*errors, *warnings]
+    if response["allowed"] and is_pod and _is_unrouted(pod["spec"], resources):
+        response |= {"patchType": "JSONPatch", "patch": base64.b64encode(json.dumps(_ROUTE).encode()).decode()}
+    return {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
+
+
+def _is_unrouted(spec: Mapping[str, Any], resources: Collection[str]) -> bool:
+    asks_ours = any(resource in resources for resource in pods.asks_of(spec))
+    return asks_ours and not spec.get("nodeName") and spec.get("schedulerName") in (None, "", "default-scheduler")
+
+
+def _faults(pod: Mapping[str, Any], resources: Collection[str], nodes: Collection[Node]) -> tuple[list[str], list[str]]:
+    errors: list[str] = []
+    warnings: list[str] = []
+    for _, _, resource, written in pods.limits(pod["spec"]):
+        if resource in resources and (error := _not_a_count(resource, str(written), nodes)):
+            errors.append(error)
+    if errors:
+        return list(dict.fromkeys(errors)), []
+
+    for resource, asks in pods.asks_of(pod["spec"]).items():
+        shelves = {node.shelves[resource] for node in nodes if resource in node.shelves}
+        if never := reasons.never(resource, asks, shelves):
+            (errors if never.is_final else warnings).append(never.reason)
+    placement = ((pod.get("metadata") or {}).get("annotations") or {}).get(PLACEMENT_ANNOTATION, PLACEMENTS[0])
+    if placement not in PLACEMENTS:
+        errors.append(f"the annotation {PLACEMENT_ANNOTATION} is {placement!r:.40}: write {' or '.join(PLACEMENTS)}")
+    return errors, warnings
+
+
+def _not_a_count(resource: str, written: str, nodes: Collection[Node]) -> str | None:
+    amount = pods.quantity(written)
+    for node in nodes:
+        if shelf := node.shelves.get(resource):
+            room = shelf.rooms[0]
+            shares = room.size if shelf.spans else None
+            return reasons.not_a_count(resource, written, amount, node.terms[room.card].slice_mib, shares)
+    return reasons.not_a_count(resource, written, amount, None, None)

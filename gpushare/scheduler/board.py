@@ -1,0 +1,153 @@
+"""What the extender knows of the cluster.
+
+Nodes and bound pods come from watches, so a restart rebuilds them. The rest is short-lived and expires by itself.
+"""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from .. import pods
+from ..pods import Pod
+from .nodes import Node
+
+# The pod is expected on the node, as the best that we told the scheduler of.
+FAVOURED = "favoured"
+# Its bind call waits for the pods before it.
+QUEUED = "queued"
+# Its Binding was sent, and the watch has yet to show it.
+RESERVED = "reserved"
+# Pods of lower priority are leaving the node for it.
+NOMINATED = "nominated"
+# Each is ended sooner by what it waits for; this is for when that never comes.
+_LIFETIMES = {FAVOURED: 2, QUEUED: 30, RESERVED: 60, NOMINATED: 600}
+
+
+class Claim(NamedTuple):
+    pod: Pod
+    node: str
+    kind: str
+    expires: float
+
+
+class AgentPod(NamedTuple):
+    uid: str
+    running: bool
+
+
+def only_ours(pod: Pod, resources: Collection[str]) -> Pod:
+    return replace(pod, asks={name: asks for name, asks in pod.asks.items() if name in resources}, containers={})
+
+
+def digest(pod: Mapping[str, Any], resources: Collection[str]) -> Pod | AgentPod | None:
+    if any(resource in resources for _, _, resource, _ in pods.limits(pod["spec"])):
+        return only_ours(pods.read(pod), resources)
+    if (pod["metadata"].get("labels") or {}).get("app.kubernetes.io/component") == "agent":
+        states = [status.get("state", {}) for status in (pod.get("status") or {}).get("containerStatuses", ())]
+        return AgentPod(pod["metadata"]["uid"], all("running" in state for state in states))
+    return None
+
+
+class Board:
+    """Use it while holding `changed`, which is notified whenever a waiting bind may have reason to go on."""
+
+    def __init__(self, evict: Callable[[Pod], None]) -> None:
+        self._evict = evict
+        self.changed = threading.Condition()
+        self.nodes: dict[str, Node] = {}
+        self.bound: dict[str, dict[str, Pod]] = defaultdict(dict)
+        # By node: what was worked out from its state, and is dropped when that changes.
+        self.memo: dict[str, dict[Any, Any]] = defaultdict(dict)
+        # By pod UID. A bind call names the pod but does not bring it along.
+        self.unbound: dict[str, Pod] = {}
+        # Those of them for which no node had room, and when.
+        self.refused: dict[str, float] = {}
+        self.changed_at = time.monotonic()
+        self._claims: dict[str, Claim] = {}
+        self._claims_on: dict[str, dict[str, Claim]] = defaultdict(dict)
+        self._stopped_agents: set[str] = set()
+
+    def set_node(self, old: Node | None, new: Node | None) -> None:
+        with self.changed:
+            if new:
+                self.nodes[new.name] = new
+                self._touch(new.name)
+                # Only a change is a request; what stood in the report when we started may be stale.
+                for uid, number in new.evictions.items():
+                    if old and old.evictions.get(uid) != number and uid in self.bound[new.name]:
+                        self._evict(self.bound[new.name][uid])
+            elif old:
+                self.nodes.pop(old.name, None)
+                self._touch(old.name)
+
+    def set_pod(self, old: Pod | AgentPod | None, new: Pod | AgentPod | None) -> None:
+        with self.changed:
+            if isinstance(old, AgentPod):
+                self._stopped_agents.discard(old.uid)
+            elif old:
+                self.bound[old.node].pop(old.uid, None)
+                self._touch(old.node)
+            if isinstance(new, AgentPod) and not new.running:
+                self._stopped_agents.add(new.uid)
+            elif isinstance(new, Pod) and new.node:
+                self.bound[new.node][new.uid] = new
+                self._touch(new.node)
+            pod = new or old
+            if isinstance(pod, Pod) and (new is None or pod.node):
+                self.forget(pod.uid)
+                self.release(pod.uid)
+            self._announce()
+
+    def forget(self, uid: str) -> None:
+        self.unbound.pop(uid, None)
+        self.refused.pop(uid, None)
+
+    def is_open(self, node: Node) -> bool:
+        return node.open and node.agent not in self._stopped_agents
+
+    def claim(self, pod: Pod, node: str, kind: str) -> None:
+        self.release(pod.uid)
+        claim = Claim(pod, node, kind, time.monotonic() + _LIFETIMES[kind])
+        self._claims[pod.uid] = self._claims_on[node][pod.uid] = claim
+        self._touch(node)
+
+    def claim_of(self, uid: str) -> Claim | None:
+        return self._claims.get(uid)
+
+    def release(self, uid: str) -> None:
+        if claim := self._claims.pop(uid, None):
+            del self._claims_on[claim.node][uid]
+            self._touch(claim.node)
+
+    def expire(self) -> None:
+        now = time.monotonic()
+        for uid in [uid for uid, claim in self._claims.items() if claim.expires <= now]:
+            self.release(uid)
+
+    def claimants(self, node: str, *kinds: str) -> list[Pod]:
+        """In the order of their claims."""
+        return [claim.pod for claim in self._claims_on[node].values() if claim.kind in kinds]
+
+    def in_flight(self, node: Node) -> list[Pod]:
+        """The pods that will reach kubelet, and that the node's report does not allow for."""
+        pods = [*self.bound[node.name].values(), *self.claimants(node.name, RESERVED)]
+        return [pod for pod in pods if pod.uid not in node.counted]
+
+    def ahead_of(self, pod: Pod, node: Node) -> list[Pod]:
+        """All who have a better right to the node's free slices."""
+        nominated = [other for other in self.claimants(node.name, NOMINATED) if other.priority >= pod.priority]
+        others = [*self.in_flight(node), *self.claimants(node.name, QUEUED), *nominated]
+        return [other for other in others if other.uid != pod.uid]
+
+    def _touch(self, node: str) -> None:
+        self.memo.pop(node, None)
+        self._announce()
+
+    def _announce(self) -> None:
+        self.changed_at = time.monotonic()
+        self.changed.notify_all()

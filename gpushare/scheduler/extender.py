@@ -1,0 +1,240 @@
+"""The calls that kube-scheduler makes to an extender: filter, prioritize, preempt and bind."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from .. import pods
+from ..kube import Api, ApiError, Object
+from ..names import NODE_CLOSED
+from ..placement import Shelf
+from ..pods import Pod
+from . import fit, preemption, reasons
+from .board import FAVOURED, NOMINATED, QUEUED, RESERVED, Board, only_ours
+from .evictions import Evictions
+from .fit import Fit
+from .nodes import Node
+
+# Less than the scheduler's httpTimeout, by the time that the Binding itself may take.
+BIND_WAIT_SECONDS = 10
+BEST_SCORE = 10
+_MOST_UNBOUND = 10_000
+_MOST_MEMOS = 32
+QUIET_SECONDS = 1
+# A victim's eviction may have been refused, so that another must be chosen.
+PREEMPT_AGAIN_SECONDS = 5
+RETRY_ANNOTATION = "fractional.gpu/retried"
+_MOST_REMINDERS = 10
+
+log = logging.getLogger(__name__)
+
+
+class Extender:
+    def __init__(self, board: Board, resources: Collection[str], api: Api, evictions: Evictions) -> None:
+        self._board, self._resources, self._api, self._evictions = board, resources, api, evictions
+
+    def filter(self, call: Mapping[str, Any]) -> Object:
+        pod, board = self._pod(call), self._board
+        passed, failed, full = [], {}, []
+        with board.changed:
+            board.expire()
+            self._remember(pod)
+            kind = _kind(pod)
+            for name in _names(call):
+                node = board.nodes.get(name) or Node(name)
+                if reason := self._turns_away(node, pod):
+                    failed[name] = reason
+                elif self._rate(pod, kind, node):
+                    passed.append(name)
+                else:
+                    full.append(node)
+            if not passed:
+                failed.update(self._explain(pod, full))
+                self._preempt(pod, full)
+                board.refused[pod.uid] = time.monotonic()
+            elif len(passed) == 1:
+                self._favour(pod, passed[0])
+        # Unresolvable, because the scheduler's own preemption cannot help.
+        return {"NodeNames": passed, "FailedAndUnresolvableNodes": {} if passed else failed}
+
+    def prioritize(self, call: Mapping[str, Any]) -> list[Object]:
+        """By rank, as eleven scores are too few for amounts. One node alone gets the best, so we know the winner."""
+        pod, board = self._pod(call), self._board
+        with board.changed:
+            kind = _kind(pod)
+            nodes = [board.nodes[name] for name in _names(call) if name in board.nodes]
+            fits = {node.name: found for node in nodes if (found := self._rate(pod, kind, node, likely=True))}
+            if not fits:
+                return []
+            best = min(fits, key=lambda name: (fits[name], name))
+            self._favour(pod, best)
+        scores = {found: max(1, BEST_SCORE - 1 - rank) for rank, found in enumerate(sorted(set(fits.values())))}
+        others = (
+            {"Host": name, "Score": scores[found]} for name, found in fits.items() if name != best and not found.waits
+        )
+        return [{"Host": best, "Score": BEST_SCORE}, *others]
+
+    def preempt(self, call: Mapping[str, Any]) -> Object:
+        """The scheduler wants to free CPU or memory. That is in vain on a node where no card can be had."""
+        pod, board = self._pod(call), self._board
+        kept = {}
+        with board.changed:
+            for name, theirs in call["NodeNameToMetaVictims"].items():
+                node = board.nodes.get(name)
+                if node and not self._turns_away(node, pod):
+                    node = fit.without(node, {victim["UID"] for victim in theirs["Pods"] or ()})
+                    if fit.rate(pod, node, board.ahead_of(pod, node)) or self._victims(pod, node) is not None:
+                        kept[name] = theirs
+        return {"NodeNameToMetaVictims": kept}
+
+    def bind(self, call: Mapping[str, Any]) -> Object:
+        uid, name, board = str(call["PodUID"]), str(call["Node"]), self._board
+        with board.changed:
+            pod, claim = board.unbound.get(uid), board.claim_of(uid)
+            if not pod:
+                return {"Error": "the extender has restarted since it was asked about this pod"}
+            if claim and claim.kind in (QUEUED, RESERVED) and claim.node != name:
+                return {"Error": f"an earlier attempt to bind the pod to {claim.node} may yet succeed"}
+            if refusal := self._wait_for_turn(pod, name):
+                board.release(uid)
+                return {"Error": refusal}
+            board.claim(pod, name, RESERVED)
+        binding = {"metadata": {"name": pod.name, "uid": uid}, "target": {"kind": "Node", "name": name}}
+        try:
+            self._api.create(f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}/binding", binding)
+        except ApiError as error:
+            # Without a clear refusal the pod may be bound all the same.
+            if error.status and error.status < 500:
+                with board.changed:
+                    board.release(uid)
+            return {"Error": str(error)}
+        return {"Error": ""}
+
+    def remind(self) -> None:
+        """Has refused pods tried again that now fit.
+
+        The scheduler retries on any change in the cluster, but may see the change a moment before we do. If no other
+        follows, the pod would wait for five minutes.
+        """
+        board, now = self._board, time.monotonic()
+        with board.changed:
+            board.expire()
+            is_quiet = now - board.changed_at >= QUIET_SECONDS
+            due = []
+            for uid, refused_at in list(board.refused.items()):
+                pod, claim = board.unbound[uid], board.claim_of(uid)
+                if is_quiet and refused_at < board.changed_at:
+                    board.refused[uid], kind = now, _kind(pod)
+                    nodes = (node for node in board.nodes.values() if not self._turns_away(node, pod))
+                    due += [pod] if any(self._rate(pod, kind, node) for node in nodes) else []
+                elif claim and now - refused_at >= PREEMPT_AGAIN_SECONDS:
+                    board.refused[uid] = now
+                    due.append(pod)
+        # Each pod that is bound then is a change that has the others tried.
+        for pod in due[:_MOST_REMINDERS]:
+            # Any update of a pod queues it. The scheduler's own rights reach annotations by way of the status.
+            update = {"metadata": {"uid": pod.uid, "annotations": {RETRY_ANNOTATION: str(int(time.time()))}}}
+            try:
+                self._api.patch(f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}/status", update)
+            except ApiError as error:
+                log.warning("cannot have %s tried again: %s", pod, error)
+
+    def _wait_for_turn(self, pod: Pod, name: str) -> str | None:
+        """First come, first served, so that a pod which must go alone is not overtaken for ever."""
+        board, deadline = self._board, time.monotonic() + BIND_WAIT_SECONDS
+        board.claim(pod, name, QUEUED)
+        while pod in (queue := board.claimants(name, QUEUED)):
+            node = board.nodes.get(name) or Node(name)
+            if reason := self._turns_away(node, pod):
+                return reason
+            in_flight = board.in_flight(node)
+            if queue[0].uid == pod.uid and fit.is_safe_now(pod, node, in_flight):
+                return None
+            if short := fit.lacking(pod, node.shelves):
+                return reasons.no_room(short, pod.asks[short], [node.shelves[short]])
+            if not board.changed.wait(deadline - time.monotonic()) or time.monotonic() > deadline:
+                return f"kubelet on {name} has yet to admit {', '.join(map(str, (in_flight or queue)[:3]))}"
+        return "the pod was deleted or bound meanwhile"
+
+    def _pod(self, call: Mapping[str, Any]) -> Pod:
+        return only_ours(pods.read(call["Pod"]), self._resources)
+
+    def _remember(self, pod: Pod) -> None:
+        board = self._board
+        board.forget(pod.uid)
+        board.unbound[pod.uid] = pod
+        if len(board.unbound) > _MOST_UNBOUND:
+            board.forget(next(iter(board.unbound)))
+
+    def _favour(self, pod: Pod, name: str) -> None:
+        """The scheduler goes on to the next pod before it calls bind, and should not send both to one last slot."""
+        claim = self._board.claim_of(pod.uid)
+        if not claim or claim.kind == FAVOURED:
+            self._board.claim(pod, name, FAVOURED)
+
+    def _turns_away(self, node: Node, pod: Pod) -> str | None:
+        for resource in pod.asks:
+            if resource not in node.shelves:
+                return reasons.not_sold(resource, resource in node.withheld, resource in node.allocatable)
+            if resource not in node.allocatable or not self._board.is_open(node):
+                return NODE_CLOSED
+        return None
+
+    def _rate(self, pod: Pod, kind: object, node: Node, likely: bool = False) -> Fit | None:
+        """`likely` allows for the favoured pods too. They are a guess, so they rank nodes and keep no pod out."""
+        board = self._board
+        favoured = [other for other in board.claimants(node.name, FAVOURED) if other.uid != pod.uid] if likely else []
+        if favoured or board.claim_of(pod.uid):
+            return fit.rate(pod, node, [*board.ahead_of(pod, node), *favoured])
+        memo = board.memo[node.name]
+        if kind not in memo:
+            if len(memo) >= _MOST_MEMOS:
+                memo.clear()
+            memo[kind] = fit.rate(pod, node, board.ahead_of(pod, node))
+        found: Fit | None = memo[kind]
+        return found
+
+    def _explain(self, pod: Pod, full: Sequence[Node]) -> dict[str, str]:
+        short_of: dict[str, dict[str, Shelf]] = defaultdict(dict)
+        for node in full:
+            shelves = fit.after(node, self._board.ahead_of(pod, node))
+            if resource := fit.lacking(pod, shelves):
+                short_of[resource][node.name] = shelves[resource]
+        explained: dict[str, str] = {}
+        for resource, found in short_of.items():
+            explained.update(dict.fromkeys(found, reasons.no_room(resource, pod.asks[resource], set(found.values()))))
+        return explained
+
+    def _victims(self, pod: Pod, node: Node) -> list[Pod] | None:
+        residents, ahead = self._board.bound[node.name].values(), self._board.ahead_of(pod, node)
+        return preemption.victims(pod, node, residents, ahead, self._evictions.protected())
+
+    def _preempt(self, pod: Pod, full: Sequence[Node]) -> None:
+        claim = self._board.claim_of(pod.uid)
+        if claim and claim.kind in (QUEUED, RESERVED):
+            return
+        options = {node.name: chosen for node in full if (chosen := self._victims(pod, node)) is not None}
+        if not options:
+            self._board.release(pod.uid)
+            return
+        name = min(options, key=lambda name: (preemption.harm(options[name]), name))
+        self._board.claim(pod, name, NOMINATED)
+        for victim in options[name]:
+            self._evictions.request(victim, "Preempted", f"to make room on its GPU for {pod}, of higher priority")
+
+
+def _kind(pod: Pod) -> object:
+    """Pods of one kind fit on a node alike."""
+    sizes = tuple((name, *((ask.amount, ask.lasting) for ask in asks)) for name, asks in pod.asks.items())
+    return sizes, pod.placement, pod.priority
+
+
+def _names(call: Mapping[str, Any]) -> list[str]:
+    names = call["NodeNames"]
+    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+        raise TypeError("NodeNames must be a list of names")
+    return names

@@ -1,0 +1,82 @@
+"""Whether a pod fits on a node, and how well. Pure."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from ..placement import Shelf, fits_in_any_order, place
+from ..pods import Pod
+from .nodes import Node
+
+
+class Fit(NamedTuple):
+    """The smaller is the better."""
+
+    # Whether it must wait until kubelet has admitted the pods that are on their way.
+    waits: bool
+    spreads: bool
+    # What it leaves of its cards, then of the node. Negative when spreading.
+    card_left_mib: int
+    node_left_mib: int
+
+
+def spreads(pod: Pod, node: Node) -> bool:
+    return (pod.placement or node.placement) == "spread"
+
+
+def is_safe_now(pod: Pod, node: Node, on_the_way: Sequence[Pod]) -> bool:
+    """Whether kubelet can admit it and those on their way, in any order."""
+    return all(
+        resource in node.shelves
+        and fits_in_any_order(
+            [p.asks[resource] for p in (*on_the_way, pod) if resource in p.asks], node.shelves[resource]
+        )
+        for resource in pod.asks
+    )
+
+
+def after(node: Node, pods: Sequence[Pod]) -> dict[str, Shelf]:
+    """The node's shelves as they will most likely be once these pods are admitted."""
+    shelves = dict(node.shelves)
+    for pod in pods:
+        for resource in pod.asks.keys() & shelves.keys():
+            if pieces := place(pod.asks[resource], shelves[resource], spreads(pod, node)):
+                shelves[resource] = shelves[resource].without(pod.asks[resource], pieces)
+    return shelves
+
+
+def lacking(pod: Pod, shelves: Mapping[str, Shelf]) -> str | None:
+    """The first resource of which the pod finds too little."""
+    short = (name for name, asks in pod.asks.items() if name not in shelves or place(asks, shelves[name]) is None)
+    return next(short, None)
+
+
+def rate(pod: Pod, node: Node, on_the_way: Sequence[Pod]) -> Fit | None:
+    before = after(node, on_the_way)
+    if lacking(pod, before):
+        return None
+    card_left = node_left = 0
+    for resource, shelf in after(replace(node, shelves=before), [pod]).items():
+        for room, earlier in zip(shelf.rooms, before[resource].rooms, strict=True):
+            left = room.free * node.terms[room.card].slice_mib
+            node_left += left
+            card_left += left if room != earlier else 0
+    sign = -1 if spreads(pod, node) else 1
+    return Fit(not is_safe_now(pod, node, on_the_way), sign < 0, sign * card_left, sign * node_left)
+
+
+def without(node: Node, ended: Collection[str]) -> Node:
+    """The node as it will be when these pods have ended."""
+
+    def freed(shelf: Shelf) -> Shelf:
+        rooms = []
+        for room in shelf.rooms:
+            slice_mib, booked = node.terms[room.card]
+            staying = sum(mib for uid, mib in booked.items() if uid not in ended)
+            changed = staying < sum(booked.values())
+            rooms.append(room._replace(free=max(room.free, room.size + -staying // slice_mib)) if changed else room)
+        return shelf._replace(rooms=tuple(rooms))
+
+    return replace(node, shelves={resource: freed(shelf) for resource, shelf in node.shelves.items()})

@@ -1,0 +1,79 @@
+"""What a node has to sell, from its agent's report. Pure."""
+
+from __future__ import annotations
+
+import json
+import logging
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from ..names import PROFILE_LABEL, REPORT_ANNOTATION, REPORT_VERSION
+from ..placement import Room, Shelf
+
+log = logging.getLogger(__name__)
+
+
+class Terms(NamedTuple):
+    slice_mib: int
+    # By pod UID.
+    booked_mib: Mapping[str, int]
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    name: str
+    # By resource.
+    shelves: Mapping[str, Shelf] = field(default_factory=dict)
+    # By card.
+    terms: Mapping[str, Terms] = field(default_factory=dict)
+    # Our resources that kubelet has any of. Without a shelf, that is another plugin's doing.
+    allocatable: frozenset[str] = frozenset()
+    # Those of its cards that are not offered.
+    withheld: frozenset[str] = frozenset()
+    open: bool = False
+    agent: str = ""
+    counted: frozenset[str] = frozenset()
+    placement: str = "pack"
+    evictions: Mapping[str, int] = field(default_factory=dict)
+
+
+def read(node: Mapping[str, Any], resources: Collection[str]) -> Node | None:
+    """None for a node that has nothing to do with our resources."""
+    metadata = node["metadata"]
+    amounts = (node.get("status") or {}).get("allocatable") or {}
+    allocatable = frozenset(name for name in resources if amounts.get(name, "0") != "0")
+    text = (metadata.get("annotations") or {}).get(REPORT_ANNOTATION)
+    if text and PROFILE_LABEL in (metadata.get("labels") or {}):
+        try:
+            return _from_report(metadata["name"], json.loads(text), allocatable)
+        except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:
+            log.warning("the report of node %s cannot be read: %r", metadata["name"], error)
+    return Node(metadata["name"], allocatable=allocatable) if allocatable else None
+
+
+def _from_report(name: str, report: Mapping[str, Any], allocatable: frozenset[str]) -> Node:
+    if report["version"] != REPORT_VERSION:
+        raise ValueError(f"its version is {report['version']}")
+    sold = [card for card in report["cards"] if int(card["slices"]) > 0 and int(card["slice_mib"]) > 0]
+    rooms: dict[str, list[Room]] = defaultdict(list)
+    terms = {}
+    for card in sold:
+        # An agent of an earlier release reports none of the optional keys, and its node stays closed.
+        rooms[card["resource"]].append(Room(str(card["index"]), int(card.get("free", 0)), int(card["slices"])))
+        booked = {uid: int(mib) for uid, mib in card.get("booked", {}).items()}
+        terms[str(card["index"])] = Terms(int(card["slice_mib"]), booked)
+    by_shares = {card["resource"] for card in sold if card.get("by_shares")}
+    return Node(
+        name=name,
+        shelves={resource: Shelf(tuple(found), resource in by_shares) for resource, found in rooms.items()},
+        terms=terms,
+        allocatable=allocatable,
+        withheld=frozenset(card["resource"] for card in report["cards"] if card["problem"]),
+        open=report.get("open") is True,
+        agent=str(report["pod"]),
+        counted=frozenset(report.get("counted", ())),
+        placement=str((report["profile"] or {}).get("placement", "pack")),
+        evictions=dict(report.get("evict", {})),
+    )
