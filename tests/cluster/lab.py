@@ -6,11 +6,15 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import urllib3
+
+from lab import paths, pki, topology
 from tests.support import MEM, ROOT, eventually, run
 
 INVENTORY = ROOT / "inventory-examples/lab.yml"
 CLUSTER_WIDE = (
     "crds,namespaces,clusterroles,clusterrolebindings,validatingadmissionpolicies,validatingadmissionpolicybindings"
+    ",mutatingwebhookconfigurations,validatingwebhookconfigurations"
 )
 OURS = re.compile("gpu|nvidia|feature")
 
@@ -18,6 +22,19 @@ OURS = re.compile("gpu|nvidia|feature")
 class Lab:
     def __init__(self):
         assert Path("/run/gpu-lab").exists(), "run these through lab/ctl exec"
+        identity = {"cert_file": paths.PKI / "admin.crt", "key_file": paths.PKI / "admin.key", "ca_certs": str(pki.CA)}
+        self._api = urllib3.HTTPSConnectionPool(topology.GATEWAY, topology.API_PORT, maxsize=16, **identity)
+
+    def send(self, method, path, body=None, **options):
+        """A request as the administrator, for loops in which kubectl would take the processor from the cluster."""
+        kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        content = None if body is None else json.dumps(body)
+        response = self._api.request(method, path, body=content, headers={"Content-Type": kind}, **options)
+        assert response.status < 300, response.data.decode()
+        return response
+
+    def api(self, method, path, body=None):
+        return self.send(method, path, body).json()
 
     def kubectl(self, *arguments, stdin="", check=True):
         return run("kubectl", *arguments, stdin=stdin, check=check).stdout
