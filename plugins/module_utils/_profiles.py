@@ -2,25 +2,32 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from . import _values as values
 from ._findings import ERROR, WARNING, Finding, nearest, show, suggest
-from ._names import DEFAULT_RESOURCE
+from ._names import DEFAULT_RESOURCE, ENFORCEMENTS, PLACEMENTS
 from ._slices import Sale, format_mib, sale_of
 
 Profile = dict[str, Any]
 
 _REPLICAS = {"replicas": values.whole_number(1, 10_000), "rename": values.flag}
-_SALE = {"resource": values.resource, "unit": values.unit, "shares": values.whole_number(1, 10**9)}
+_SALE = {
+    "resource": values.resource,
+    "unit": values.unit,
+    "shares": values.whole_number(1, 10**9),
+    "reserve": values.size,
+}
+_POLICY = {"placement": values.choice(PLACEMENTS), "enforce": values.choice(ENFORCEMENTS), "margin": values.size}
 # None marks a key that holds further keys.
 _STRATEGY_KEYS: dict[str, Mapping[str, values.Reader | None]] = {
     "exclusive": {},
     "time-slicing": _REPLICAS,
     "mps": _REPLICAS,
     "mig": {"layout": values.layout, **_REPLICAS},
-    "gpushare": {**_SALE, "enforce": values.choice(["report", "kill", "evict"]), "gpus": None},
+    "gpushare": {**_SALE, **_POLICY, "gpus": None},
 }
 _REQUIRED = {"time-slicing": {"replicas": "4"}, "mps": {"replicas": "4"}, "mig": {"layout": "all-1g.10gb"}}
 _COMMON = {"name": values.name, "match": None, "strategy": values.choice(list(_STRATEGY_KEYS))}
@@ -52,7 +59,8 @@ def for_chart(profile: Profile) -> Profile:
 def sales(profile: Profile) -> list[Sale]:
     if profile["strategy"] != "gpushare":
         return []
-    return [sale_of(profile, {}), *(sale_of(profile, override) for override in profile.get("gpus", []))]
+    terms = [sale_of(profile, {}), *(sale_of(profile, override) for override in profile.get("gpus", []))]
+    return [sale for sale in terms if not sale.excluded]
 
 
 class _ProfileReader:
@@ -112,6 +120,11 @@ class _ProfileReader:
             self._add("profile-unknown-key", f"{key} has no meaning with strategy {strategy}.", fix)
         elif not path and key in _NODE_MATCH:
             self._add("profile-unknown-key", f"{key} is one level too far out.", f"Write match: {{{key}: ...}}.")
+        elif (path, key) == ("", "exclude"):
+            fix = "Write gpus: [{match: {index: 0}, exclude: true}]."
+            self._add("profile-unknown-key", "exclude is about single cards.", fix)
+        elif key in _POLICY and re.fullmatch(r"gpus\[\d+\]\.", path):
+            self._add("profile-unknown-key", f"{path}{key} cannot differ between cards.", "Set it on the profile.")
         else:
             self._add("profile-unknown-key", f"{path}{key} is not a key.", suggest(key, valid))
 
@@ -135,7 +148,7 @@ class _ProfileReader:
         for position, entry in enumerate(raw):
             path = f"gpus[{position}]"
             if self._is_mapping(path, entry, example):
-                card = self._keys(f"{path}.", entry, {"match": None, **_SALE})
+                card = self._keys(f"{path}.", entry, {"match": None, **_SALE, "exclude": values.flag})
                 self._require(f"{path}.", entry, {"match": "{index: 1}"})
                 self._one_size(f"{path}.", entry)
                 cards.append({**card, "match": self._match(f"{path}.match", entry.get("match", {}), _CARD_MATCH)})

@@ -42,8 +42,12 @@ def _gpushare(profile: Profile, view: NodeView, where: str) -> tuple[Resources, 
     if not view.cards:
         return {profile["resource"]: None}, []
     card_cuts = cuts(profile, view.cards)
+    cards = [card for card in view.cards if not _slices.sale_for(profile, card).excluded]
     findings = []
-    for card in view.cards:
+    if not cards:
+        fix = "Narrow the profile's match, so that it does not take the node."
+        findings.append(Finding(ERROR, "profile-impossible", where, "it excludes every card.", fix))
+    for card in cards:
         if card not in card_cuts and not (view.from_labels and card.memory_total_mib is None and not card.mig_enabled):
             obstacle = _slices.obstacle(card, _slices.sale_for(profile, card))
             severity, code = (WARNING, "card-left-out") if card_cuts else (ERROR, "profile-impossible")
@@ -58,7 +62,7 @@ def _gpushare(profile: Profile, view: NodeView, where: str) -> tuple[Resources, 
     resources: Resources = dict(totals(card_cuts))
     if view.from_labels:
         by_uuid = any("uuid" in entry["match"] for entry in profile.get("gpus", []))
-        for card in view.cards:
+        for card in cards:
             sale = _slices.sale_for(profile, card)
             if sale.unit_mib or by_uuid or card not in card_cuts:
                 resources[sale.resource] = None
@@ -76,7 +80,7 @@ def _too_long(profile: Profile, card_cuts: dict[Card, Cut], resource: str, where
         unit = next(asked.unit_mib << n for n in range(64) if fits(asked._replace(unit_mib=asked.unit_mib << n)))
         fix = f"The finest unit that fits is {_slices.format_mib(unit)}."
     else:
-        most = min(card.usable_mib for card in cards)
+        most = min(asked.sellable_mib(card) for card in cards)
         shares = next(n for n in range(most, 0, -1) if fits(asked._replace(shares=n)))
         fix = f"The finest that fits is shares: {shares}."
     slices = sum(card_cuts[card].slices for card in cards)

@@ -11,6 +11,7 @@ from ._slices import FINEST_UNIT_MIB, format_mib, parse_mib
 
 _LABEL_VALUE = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _DOMAIN = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*"
+_LARGEST_MIB = 1024 * 1024
 
 Reader = Callable[[Any], Any]
 
@@ -75,10 +76,24 @@ def flag(value: Any) -> bool:
     raise Invalid(f"must be true or false, and is {show(value)}.", "Write true or false.")
 
 
-def unit(value: Any) -> str:
+def _mib(value: Any) -> int:
     mib = parse_mib(value) if isinstance(value, str) else None
     if mib is None:
         raise Invalid(f"must be a size in whole Mi or Gi, and is {show(value)}.", "Write it like 1Gi or 512Mi.")
+    return mib
+
+
+def size(value: Any) -> str:
+    """Only 0 may go without Mi or Gi."""
+    mib = 0 if str(value).strip() == "0" else _mib(value)
+    if mib > _LARGEST_MIB:
+        problem = f"is {format_mib(mib)}, which is more than any GPU has."
+        raise Invalid(problem, "Write it like 1Gi or 512Mi.", "profile-bad-value")
+    return format_mib(mib)
+
+
+def unit(value: Any) -> str:
+    mib = _mib(value)
     if mib < FINEST_UNIT_MIB:
         raise Invalid(
             f"is {format_mib(mib)}, which is too fine: each unit is an entry in a device list that kubelet limits "

@@ -32,6 +32,14 @@ def llm(**keys):
         (llm(unit="1G"), "profile-wrong-type", ["unit", "1Gi"]),
         (llm(unit="1Mi"), "unit-too-fine", ["profile llm", "4 MiB", "finest unit that fits is 256Mi"]),
         (llm(unit="1Gi", shares=4), "profile-impossible", ["unit and shares"]),
+        (llm(reserve=512), "profile-wrong-type", ["reserve", "512Mi"]),
+        (llm(reserve="10%"), "profile-wrong-type", ["reserve", "'10%'"]),
+        (llm(margin=False), "profile-wrong-type", ["margin"]),
+        (llm(margin="999999999.5Gi"), "profile-bad-value", ["margin", "more than any GPU has"]),
+        (llm(placement="binpack"), "profile-bad-value", ["placement", "Did you mean pack?"]),
+        (llm(exclude=True), "profile-unknown-key", ["single cards", "gpus: [{match"]),
+        (llm(gpus=[{"match": {"index": 0}, "margin": "1Gi"}]), "profile-unknown-key", ["Set it on the profile"]),
+        (llm(gpus=[{"match": {"index": 0}, "exclude": "maybe"}]), "profile-wrong-type", ["gpus[0].exclude"]),
         (llm(resource="gpu-mem"), "profile-bad-value", ["resource", "example.com/gpu-mem"]),
         (llm(resource="nvidia.com/gpu"), "profile-bad-value", ["belong to others"]),
         (llm(name="my profile"), "profile-bad-value", ["name"]),
@@ -69,6 +77,18 @@ def test_obvious_spellings_are_understood(written, meant):
     assert parsed([{"name": "a", **written}]) == [{"name": "a", "match": {}, **meant}]
 
 
+def test_sizes_come_out_in_the_charts_form_and_an_excluded_card_conflicts_with_no_unit():
+    gpus = [{"match": {"index": 0}, "exclude": "yes", "shares": 4}, {"match": {"index": 1}, "reserve": 0}]
+    (profile,) = parsed(llm(reserve="1.5GiB", margin="0", placement="Spread", enforce="kill", gpus=gpus))
+    assert [profile[key] for key in ("reserve", "margin", "placement", "enforce")] == [
+        "1536Mi",
+        "0Mi",
+        "spread",
+        "kill",
+    ]
+    assert (profile["gpus"][0]["exclude"], profile["gpus"][1]["reserve"]) == (True, "0Mi")
+
+
 def test_a_profile_behind_the_catch_all_is_pointed_out():
     assert codes(parse([DEFAULT, *llm(match={"nodes": ["a"]})])[1]) == ["profile-unreachable"]
 
@@ -88,6 +108,10 @@ KEYS = st.sampled_from(
         "uuid",
         "product",
         "resource",
+        "reserve",
+        "margin",
+        "exclude",
+        "placement",
     ]
 )
 LEAVES = st.none() | st.booleans() | st.integers() | st.floats() | st.sampled_from(["gpushare", "mps", "1Gi", "a", ""])
