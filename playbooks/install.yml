@@ -136,6 +136,11 @@
         name: fractional.gpu.profiles
         tasks_from: tidy
 
+    - name: See to the gpushare scheduler
+      ansible.builtin.import_role:
+        name: fractional.gpu.gpushare
+        tasks_from: scheduler
+
 - name: Tidy the GPU hosts
   hosts: "{{ 'gpu_nodes' if 'gpu_nodes' in groups else '!all' }}"
   gather_facts: false

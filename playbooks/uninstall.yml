@@ -69,6 +69,11 @@
         name: fractional.gpu.profiles
         tasks_from: tidy
 
+    - name: Keep the gpushare scheduler running for the nodes outside the limit
+      ansible.builtin.import_role:
+        name: fractional.gpu.gpushare
+        tasks_from: scheduler
+
     - name: Clear up after that Operator
       ansible.builtin.import_role:
         name: fractional.gpu.operator

@@ -29,17 +29,17 @@ def gpu(model, index=0, **fields):
     }
 
 
-def reported(card, slices, slice_mib=1024, resource=MEM, holders=None, problem=None):
+def reported(card, slices, slice_mib=1024, resource=MEM, holders=None, problem=None, **more):
     """One card in the agent's report."""
     terms = {"resource": resource, "slice_mib": slice_mib, "slices": slices}
-    return {**card, **terms, "holders": holders or {}, "problem": problem}
+    return {**card, **terms, "holders": holders or {}, "problem": problem, **more}
 
 
-def node(name, labels=None, allocatable=None, cards=None, profile=None, ready=True, **info):
+def node(name, labels=None, allocatable=None, cards=None, profile=None, ready=True, report=None, **info):
     annotations = {}
     if cards is not None:
-        report = {"version": 1, "pod": "agent-uid", "profile": profile, "problem": None, "cards": cards}
-        annotations["fractional.gpu/gpushare"] = json.dumps(report)
+        said = {"version": 1, "pod": "agent-uid", "profile": profile, "problem": None, "cards": cards}
+        annotations["fractional.gpu/gpushare"] = json.dumps({**said, **(report or {})})
     system = {
         "machineID": f"id-{name}",
         "bootID": "one-kernel",
@@ -82,6 +82,13 @@ def pod(name, on, amount=1, resource=MEM, phase="Running", labels=None):
         "spec": {"nodeName": on, "containers": [{"resources": {"limits": {resource: str(amount)}}}]},
         "status": {"phase": phase},
     }
+
+
+def controller(name, kind="deployment", namespace="team", labels=None, **pod_spec):
+    """As `_controllers.read` returns it."""
+    spec = {"template": {"spec": {"containers": [{"name": "main"}], **pod_spec}}}
+    spec = {"jobTemplate": {"spec": spec}} if kind == "cronjob" else spec
+    return kind, {"metadata": {"name": name, "namespace": namespace, "labels": labels or {}}, "spec": spec}
 
 
 def parsed(profiles):

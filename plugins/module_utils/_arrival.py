@@ -7,7 +7,19 @@ from typing import NamedTuple
 from . import _resources, _trouble
 from ._cluster import Object
 from ._goals import Goal
-from ._objects import count, dig, is_ready, labels_of, name_of, offered, report_of, reported_offer, reported_problems
+from ._objects import (
+    booked_pods,
+    count,
+    dig,
+    is_ready,
+    labels_of,
+    listed_offer,
+    name_of,
+    offered,
+    report_of,
+    reported_offer,
+    reported_problems,
+)
 from ._profiles import Profile
 from ._slices import Card
 from ._snapshot import Snapshot
@@ -161,7 +173,11 @@ def _agent(node: Object, goal: Goal, profile: Profile, snapshot: Snapshot) -> Mi
     if not wanted or reported_offer(node) != wanted:
         problems = reported_problems(node) or [f"the agent offers {amounts(reported_offer(node))}"]
         return Missing(DOUBTFUL, f"it should offer {amounts(wanted or goal['resources'])}, but {'; '.join(problems)}")
-    return _unpublished(node, {**dict.fromkeys(goal["former"], 0), **wanted})
+    if not report.get("open", True):
+        return Missing(WAITING, f"the agent is not taking pods yet; see the log of {name_of(pod)}")
+    for evicted in (ref for ref in goal["evict"] if ref["uid"] in booked_pods(node)):
+        return Missing(WAITING, f"the agent still counts pod {evicted['namespace']}/{evicted['name']}")
+    return _unpublished(node, {**dict.fromkeys([*goal["former"], *wanted], 0), **listed_offer(node)})
 
 
 def _unpublished(node: Object, wanted: dict[str, int]) -> Missing | None:

@@ -9,11 +9,21 @@ from . import _marks, _mig, _resources, _stack
 from ._cluster import Object
 from ._marks import Mark
 from ._names import PROFILE_LABEL, STRATEGY_LABEL
-from ._objects import dig, gpu_resources, holders_of, labels_of, offered, our_resources, report_of, requested
+from ._objects import (
+    dig,
+    gpu_resources,
+    holders_of,
+    labels_of,
+    offered,
+    our_resources,
+    profile_in_force,
+    report_of,
+    requested,
+)
 from ._observe import NodeView
 from ._profiles import Profile, for_chart
 from ._resources import WHOLE_GPU, Resources
-from ._slices import Card
+from ._slices import Card, Sale, sale_for
 from ._stack import (
     CHANGING,
     CONFIG_LABEL,
@@ -79,7 +89,9 @@ def is_under_mps(view: NodeView) -> bool:
     return "mps" in (labels.get(SHARING_LABEL), labels.get(STRATEGY_LABEL))
 
 
-def to_share(view: NodeView, profile: Profile, resources: Resources, mark: Mark, home: Home, disturbed: bool) -> Goal:
+def to_share(
+    view: NodeView, profile: Profile, resources: Resources, mark: Mark, home: Home, disturbed: bool, image: str
+) -> Goal:
     """`disturbed` says that a change to the Operator will break the node's pods whatever its profile."""
     former, labels = former_resources(view, home), labels_of(view.node)
     layout = _pending_layout(view, mark["labels"].get(LAYOUT_LABEL))
@@ -96,7 +108,7 @@ def to_share(view: NodeView, profile: Profile, resources: Resources, mark: Mark,
         profile=for_chart(profile),
         resources=resources,
         former=sorted(former),
-        evict=refs(holders(view.pods, former) if stop else _outgrown(view, profile)),
+        evict=refs(holders(view.pods, former) if stop else _outgrown(view, profile, _reshares_live(view, home, image))),
         stop=_stopping_labels(_marks.our_labels(view.node), home) if stop else None,
         layout=layout,
         wait=False,
@@ -176,11 +188,23 @@ def _must_stop(view: NodeView, profile: Profile, resources: Resources, home: Hom
     return elsewhere or any(labels.get(key, value) != value for key, value in wanted.items())
 
 
-def _outgrown(view: NodeView, profile: Profile) -> list[Object]:
-    """The pods whose gpushare slices will not exist under the profile."""
+def _reshares_live(view: NodeView, home: Home, image: str) -> bool:
+    """An agent whose report lacks `listed` cannot, and it stays if gpu_sharing_image still names its image."""
+    containers = dig(served_by(view, home).get(_stack.AGENT_SET), "spec", "containers") or []
+    return "listed" in report_of(view.node) or all(container.get("image") != image for container in containers)
+
+
+def _outgrown(view: NodeView, profile: Profile, live: bool) -> list[Object]:
+    """The pods that bought their gpushare slices on terms which the profile ends."""
     uids = set()
     for reported in report_of(view.node)["cards"] if profile["strategy"] == "gpushare" else []:
         card = Card.from_dict(reported)
-        cut = _resources.cuts(profile, [card]).get(card)
-        uids |= {uid for uid, holding in holders_of(reported).items() if cut and not cut.covers(holding)}
+        sale, cut = sale_for(profile, card), _resources.cuts(profile, [card]).get(card)
+        earlier = sale_for(profile_in_force(view.node) or profile, card)
+        for uid, held in holders_of(reported).items():
+            # After a run that was cut off, only the holding still shows the earlier terms.
+            bought = Sale(held.resource, held.slice_mib if sale.unit_mib else None, None)
+            stays = sale.continues(earlier) and sale.continues(bought) if live else cut and cut.covers(held)
+            if sale.excluded or (cut and not stays):
+                uids.add(uid)
     return [pod for pod in view.pods if dig(pod, "metadata", "uid") in uids]

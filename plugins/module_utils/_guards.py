@@ -14,7 +14,7 @@ from ._observe import NodeView, Observation
 from ._plan import Plan
 from ._profiles import for_chart
 from ._request import Request
-from ._stack import GFD, PLUGIN_STRATEGIES
+from ._stack import GFD, GPUSHARE, PLUGIN_STRATEGIES
 from ._steps import Steps
 from ._table import amounts
 
@@ -30,7 +30,9 @@ def for_install(plan: Plan, seen: Observation, installed: Installed, request: Re
     for name in steps.verify:
         view, by_agent = seen.nodes[name], dig(steps.goals[name], "profile", "strategy") == "gpushare"
         findings += _foreign_plugin(plan, view, installed)
-        findings += _without_cdi(view, by_agent) if by_agent or not request.uses_operator(installed) else []
+        by_variable = dig(steps.wanted, GPUSHARE, "nvidiaIsDefaultRuntime")
+        needs_cdi = not by_variable if by_agent else not request.uses_operator(installed)
+        findings += _without_cdi(view, by_agent) if needs_cdi else []
         findings += _image_delivery(view, request) if by_agent else []
     for name, reason in steps.held.items():
         findings += _held(plan, seen.nodes[name], installed, request, reason)
@@ -69,12 +71,7 @@ def _unavailable(plan: Plan, installed: Installed, request: Request) -> Iterator
     for profile in plan.profiles:
         strategy, problem = profile["strategy"], None
         by_chart = strategy in PLUGIN_STRATEGIES and not request.uses_operator(installed)
-        if profile.get("enforce", "report") != "report":
-            problem = (
-                f"memory use is not watched, so enforce: {profile['enforce']} would do nothing.",
-                "Remove enforce.",
-            )
-        elif by_chart and installed.foreign(GFD):
+        if by_chart and installed.foreign(GFD):
             cause = (
                 f"{strategy} needs a discovery that reads our config, and {listing(installed.foreign(GFD))} is there."
             )

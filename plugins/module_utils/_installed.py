@@ -7,11 +7,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from . import _operator, _stack
-from ._cluster import Cluster, Object
+from . import _controllers, _operator, _stack
+from ._cluster import ApiError, Cluster, Object
+from ._controllers import Controller
 from ._findings import GpuError
 from ._leftovers import OPERATOR_CRDS, RUNTIME_CLASSES
 from ._marks import record_of
+from ._names import SCHEDULER_NAME
 from ._objects import count, dig, full_name, labels_of, mapping, name_of
 from ._operator import Operator
 from ._stack import BASE, GFD, GPUSHARE, NFD, OPERATOR, PLUGIN, RELEASES, RUNTIME_CLASS, Home
@@ -49,6 +51,10 @@ class Installed:
     has_nfd_api: bool = False
     operator: Operator | None = None
     operator_crds: Sequence[str] = ()
+    # Everybody's, in all namespaces.
+    controllers: Sequence[Controller] = ()
+    # The gpushare chart's switches (scheduler, admission) of whose objects one is missing.
+    incomplete: Sequence[str] = ()
 
     def release(self, name: str) -> Release:
         return self.releases.get(name, Release())
@@ -70,6 +76,11 @@ class Installed:
     @property
     def adoptable(self) -> Operator | None:
         return None if self.own_operator else self.operator
+
+    @property
+    def scheduler(self) -> Object | None:
+        own = f"{self.namespace_name}/{SCHEDULER_NAME}"
+        return next((item for kind, item in self.controllers if (kind, full_name(item)) == ("deployment", own)), None)
 
     @property
     def runtime_class(self) -> Object | None:
@@ -104,7 +115,8 @@ def read(cluster: Cluster, namespace: str) -> Installed:
             )
     core = f"/api/v1/namespaces/{namespace}"
     own_namespace, runtime_classes = cluster.get(core), cluster.list(RUNTIME_CLASSES)
-    daemon_sets = cluster.list("/apis/apps/v1/daemonsets")
+    controllers = _controllers.read(cluster)
+    daemon_sets = [item for kind, item in controllers if kind == "daemonset"]
     operator = _operator.read(cluster, daemon_sets)
     config = operator and cluster.get(f"/api/v1/namespaces/{operator.namespace}/configmaps/{_stack.CONFIG_MAP}")
     config = config or cluster.get(f"{core}/configmaps/{_stack.CONFIG_MAP}")
@@ -145,7 +157,35 @@ def read(cluster: Cluster, namespace: str) -> Installed:
         has_nfd_api=cluster.get(NFD_API) is not None,
         operator=operator,
         operator_crds=_operator_crds(cluster),
+        controllers=controllers,
+        incomplete=_incomplete(cluster, namespace) if releases[GPUSHARE].exists else (),
     )
+
+
+def _incomplete(cluster: Cluster, namespace: str) -> list[str]:
+    def is_missing(path: str) -> bool:
+        try:
+            return cluster.get(f"{path}/{SCHEDULER_NAME}") is None
+        except ApiError as error:
+            # `plan` asks for no right to these.
+            if error.status != 403:
+                raise
+            return False
+
+    core = f"/api/v1/namespaces/{namespace}"
+    parts = {
+        "scheduler": [
+            f"/apis/apps/v1/namespaces/{namespace}/deployments",
+            f"{core}/configmaps",
+            f"{core}/serviceaccounts",
+        ],
+        "admission": [
+            "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations",
+            f"{core}/services",
+            f"{core}/secrets",
+        ],
+    }
+    return [switch for switch, paths in parts.items() if any(map(is_missing, paths))]
 
 
 def _own_operator(namespace: Object | None, operator: Operator | None) -> Object | None:

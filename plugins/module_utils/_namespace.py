@@ -5,11 +5,14 @@ from __future__ import annotations
 from . import _marks
 from ._cluster import ApiError, Cluster, Object
 from ._findings import GpuError
+from ._names import SCHEDULER_NAME
 from ._objects import dig, labels_of, name_of
 from ._trials import PROBE_LABEL
 from ._wait import polls
 
 _IN_EVERY_NAMESPACE = ("serviceaccounts/default", "configmaps/kube-root-ca.crt", "configmaps/openshift-service-ca.crt")
+# They have no owner, and can outlast the release by a moment.
+_SCHEDULERS = (f"leases/{SCHEDULER_NAME}", f"endpoints/{SCHEDULER_NAME}")
 
 
 def remove(cluster: Cluster, name: str, timeout: int) -> list[str]:
@@ -54,7 +57,7 @@ def _foreign_of_kind(cluster: Cluster, prefix: str, kind: str) -> list[str]:
     except ApiError as error:
         return [] if error.status in (404, 405) else [f"perhaps {kind}, which could not be listed ({error.status})"]
     names = [f"{kind}/{name_of(item)}" for item in items if not _goes_anyway(item)]
-    return [name for name in names if name not in _IN_EVERY_NAMESPACE]
+    return [name for name in names if name not in (*_IN_EVERY_NAMESPACE, *_SCHEDULERS)]
 
 
 def _goes_anyway(item: Object) -> bool:

@@ -75,13 +75,25 @@ def report_of(node: Object) -> Object:
     return stored(node, REPORT_ANNOTATION, REPORT_VERSION) or {"cards": [], "profile": None, "problem": None}
 
 
+def profile_in_force(node: Object) -> Object | None:
+    """One that was given to Helm alone may leave the resource out."""
+    profile = report_of(node)["profile"]
+    return {"resource": DEFAULT_RESOURCE, **profile} if profile else None
+
+
 def holders_of(card: Object) -> dict[str, Holding]:
     return {uid: Holding(*held) for uid, held in card["holders"].items()}
 
 
+def booked_pods(node: Object) -> set[str]:
+    """The UIDs of the pods whose memory the agent counts, whichever plugin gave it to them."""
+    return {uid for card in report_of(node)["cards"] for uid in [*card["holders"], *card.get("booked", {})]}
+
+
 def our_resources(node: Object) -> set[str]:
-    cards = report_of(node)["cards"]
-    return {card["resource"] for card in cards} | {h.resource for card in cards for h in holders_of(card).values()}
+    report = report_of(node)
+    held = {holding.resource for card in report["cards"] for holding in holders_of(card).values()}
+    return {card["resource"] for card in report["cards"]} | held | set(report.get("listed", {}))
 
 
 def reported_offer(node: Object) -> dict[str, int]:
@@ -89,6 +101,11 @@ def reported_offer(node: Object) -> dict[str, int]:
     for card in report_of(node)["cards"]:
         total[card["resource"]] += card["slices"]
     return dict(+total)
+
+
+def listed_offer(node: Object) -> dict[str, int]:
+    """What kubelet was given. It differs from the offer at rest while pods hold memory on earlier terms."""
+    return dict(report_of(node).get("listed", reported_offer(node)))
 
 
 def reported_problems(node: Object) -> list[str]:

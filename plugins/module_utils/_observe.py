@@ -70,6 +70,12 @@ class NodeView:
 class Observation:
     nodes: dict[str, NodeView]
     findings: list[Finding]
+    # The pods that have no node yet.
+    waiting: Sequence[Object] = ()
+
+    @property
+    def pods(self) -> list[Object]:
+        return [*self.waiting, *(pod for view in self.nodes.values() for pod in view.pods)]
 
 
 def from_cluster(cluster: Cluster, hosts: Sequence[Host]) -> Observation:
@@ -95,7 +101,7 @@ def observe(nodes: Sequence[Object], pods: Sequence[Object], hosts: Sequence[Hos
     host_of, findings = _pair(nodes, hosts)
     pods_on: dict[str, list[Object]] = {}
     for pod in pods:
-        pods_on.setdefault(str(dig(pod, "spec", "nodeName")), []).append(pod)
+        pods_on.setdefault(str(dig(pod, "spec", "nodeName") or ""), []).append(pod)
 
     views = {}
     for node in sorted(nodes, key=name_of):
@@ -106,7 +112,7 @@ def observe(nodes: Sequence[Object], pods: Sequence[Object], hosts: Sequence[Hos
             message = f"NVML on host {view.host.name} answers {status} ({view.host.nvml.get('error')})."
             fix = _DRIVER_FIXES.get(status, "Run nvidia-smi on it and mend what it reports.")
             findings.append(Finding(WARNING, "driver-not-ready", f"node {view.name}", message, fix))
-    return Observation(views, findings)
+    return Observation(views, findings, pods_on.get("", ()))
 
 
 def view_of(node: Object, host: Host | None = None, pods: Sequence[Object] = ()) -> NodeView:

@@ -12,6 +12,7 @@ from ._leftovers import OPERATOR_CRDS, marks_on
 from ._names import mirrored
 from ._objects import dig, mapping, name_of
 from ._observe import NodeView
+from ._stack import RUNTIME_CLASS
 
 _GKE_FOLDER = "/home/kubernetes/bin/nvidia"
 _K3S_SOCKET = "/run/k3s/containerd/containerd.sock"
@@ -62,6 +63,19 @@ def _for_platform(views: Sequence[NodeView]) -> Object:
         values["toolkit"]["env"] = _variables(CONTAINERD_SOCKET=_K3S_SOCKET, CONTAINERD_CONFIG=_K3S_CONFIG)
     elif "+rke2" in versions:
         values["toolkit"]["env"] = _variables(CONTAINERD_SOCKET=_K3S_SOCKET)
+    return values
+
+
+def for_agent(installed: Installed) -> Object:
+    """The gpushare chart's values that follow from how an Operator has set up the runtime."""
+    operator = installed.operator
+    values: Object = {}
+    if operator and operator.runs("toolkit") and not operator.runs("cdi"):
+        # Its toolkit then writes no spec for workloads, and makes NVIDIA's runtime the default instead.
+        values["nvidiaIsDefaultRuntime"] = True
+    own_class = operator and dig(operator.policy, "spec", "operator", "runtimeClass")
+    if own_class and own_class != RUNTIME_CLASS and not installed.runtime_class:
+        values["runtimeClassName"] = own_class
     return values
 
 

@@ -62,6 +62,18 @@ TO_DISCOVER: Rights = {
     ("rbac.authorization.k8s.io", "clusterroles", False): "bind escalate",
     ("rbac.authorization.k8s.io", "roles", True): "bind escalate",
 }
+# The agent's rights beyond TO_CHANGE, which whoever may not escalate must hold.
+TO_RUN_AGENT: Rights = {("", "pods", False): "watch", ("", "events", False): "create"}
+# The scheduler is bound to Kubernetes's own roles for one.
+TO_SCHEDULE: Rights = {
+    ("", "secrets", True): _MANAGE,
+    ("", "services", True): _MANAGE,
+    ("apps", "deployments", True): _MANAGE,
+    ("coordination.k8s.io", "leases", True): _MANAGE,
+    ("admissionregistration.k8s.io", "mutatingwebhookconfigurations", False): _MANAGE,
+    ("rbac.authorization.k8s.io", "clusterroles", False): "bind escalate",
+    ("rbac.authorization.k8s.io", "roles", True): "bind escalate",
+}
 # In the namespace of an Operator that we adopt.
 TO_ADOPT: Rights = {
     ("nvidia.com", "clusterpolicies", False): "get list patch",

@@ -8,7 +8,9 @@ from typing import Any
 
 from . import (
     _adoption,
+    _controllers,
     _export,
+    _files,
     _guards,
     _helm,
     _host_steps,
@@ -16,6 +18,8 @@ from . import (
     _observe,
     _preflight,
     _profiles,
+    _resharing,
+    _scheduler,
     _selectors,
     _steps,
 )
@@ -27,7 +31,7 @@ from ._objects import labels_of
 from ._observe import Host, Observation
 from ._plan import Plan, make_plan
 from ._request import Request
-from ._stack import OPERATOR
+from ._stack import GPUSHARE, OPERATOR
 from ._steps import Steps
 
 _CONSENTS = ("needs-evict", "needs-reboot", "needs-takeover")
@@ -46,7 +50,10 @@ def plan_only(
     stop_on_errors(findings)
     seen = _observe.from_files(files, hosts) if files else _observe.from_cluster(Cluster(kubeconfig, context), hosts)
     plan = make_plan(profiles, seen, mig_naming or _naming_in_labels(seen))
-    return _checked(plan, findings + plan.findings)
+    findings += plan.findings
+    saved = _controllers.among(_files.load(files)) if files else []
+    findings += _resharing.warnings(_resharing.resized(plan, list(plan.nodes)), seen.pods, saved)
+    return _checked(plan, findings)
 
 
 def prepare(verb: str, request: Request, hosts: Sequence[Host], charts: str, scratch: str) -> dict[str, Any]:
@@ -82,9 +89,14 @@ def prepare(verb: str, request: Request, hosts: Sequence[Host], charts: str, scr
         findings += plan.findings + _guards.for_install(plan, seen, installed, request, steps)
         relabels = request.runs_discovery(installed) or _adoption.steers_operator(profiles, installed, request)
         vanishing = _selectors.vanishing(seen, steps.goals, plan.mig_naming) if relabels else {}
-        findings += _selectors.broken(_selectors.read_workloads(cluster), vanishing) if vanishing else []
+        findings += _selectors.broken(installed.controllers, vanishing) if vanishing else []
+        resized = _resharing.resized(plan, steps.verify)
+        jobs = _controllers.read_jobs(cluster) if resized else []
+        findings += _resharing.warnings(resized, seen.pods, [*installed.controllers, *jobs])
         on_hosts, found = ({}, []) if request.prepared else _host_steps.for_install(plan, seen, installed, request)
         findings = _host_steps.without_mended(findings, on_hosts) + found
+    if verb != "plan":
+        _require_rights_for_steps(cluster, installed, steps)
     if on_hosts and verb != "plan":
         _preflight.require_rights(cluster, "kube-node-lease", _preflight.TO_PREPARE_HOSTS)
     returning = {name for name, goal in steps.all_goals.items() if goal["mark"] and not goal["profile"]}
@@ -133,6 +145,13 @@ def _require_rights_for_stack(cluster: Cluster, installed: Installed, request: R
         _preflight.require_rights(cluster, installed.namespace_name, _preflight.TO_OPERATE)
     elif request.settings["discovery"]:
         _preflight.require_rights(cluster, installed.namespace_name, _preflight.TO_DISCOVER)
+
+
+def _require_rights_for_steps(cluster: Cluster, installed: Installed, steps: Steps) -> None:
+    if GPUSHARE in [*steps.releases, *steps.remove_releases]:
+        has_scheduler = installed.scheduler or _scheduler.is_on(steps.wanted.get(GPUSHARE))
+        rights = _preflight.TO_SCHEDULE if has_scheduler else _preflight.TO_RUN_AGENT if steps.wanted else {}
+        _preflight.require_rights(cluster, installed.namespace_name, rights)
 
 
 def _naming_in_labels(seen: Observation) -> str:

@@ -14,7 +14,7 @@ from . import _preflight, _probe, _trials, _trouble
 from ._cluster import ApiError, Cluster, Object
 from ._findings import GpuError, listing
 from ._names import NO_ROOM
-from ._objects import dig, is_ready, is_unfinished, name_of, offered, reported_offer
+from ._objects import dig, is_ready, is_unfinished, name_of
 from ._observe import unfinished_pods
 from ._stack import RUNTIME_CLASS
 from ._trials import PASSING, PROBE_LABEL, Probe, Trial, Verdict
@@ -24,6 +24,8 @@ from ._wait import polls, until
 PUBLISH_SECONDS = 15
 REMOVAL_SECONDS = 60
 _NOBODY = 65534
+# Our scheduler's words for a node in the middle of a re-share or of a kubelet restart, which passes.
+_CLOSED = "gpushare is not taking pods here just now"
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
@@ -43,8 +45,7 @@ def prove(
     cluster: Cluster, setup: Setup, names: Sequence[str] | None, sequel: Sequel | None = None
 ) -> dict[str, Verdict]:
     _preflight.require_rights(cluster, setup.namespace, _preflight.TO_VERIFY)
-    nodes = _published_nodes(cluster, names)
-    before = unfinished_pods(cluster) if nodes else []
+    nodes, before = _published(cluster, names)
     designs = {name_of(node): _trials.design(node, before) for node in nodes}
     trials = [trial for design in designs.values() if isinstance(design, list) for trial in design]
 
@@ -60,6 +61,7 @@ def prove(
             passed = [pair for pair in zip(trials, verdicts) if pair[1].verdict in PASSING]
             if sequel and passed:
                 _remove_probes(cluster, setup.namespace, f"{PROBE_LABEL}={run}")
+                _published(cluster, list(designs))
                 revised = iter(sequel(cluster, setup, run, passed))
                 verdicts = [next(revised) if verdict.verdict in PASSING else verdict for verdict in verdicts]
     in_order = iter(verdicts)
@@ -142,16 +144,18 @@ def _is_running(pod: Object) -> bool:
     return bool(dig(pod, "status", "phase") == "Running" and not dig(pod, "metadata", "deletionTimestamp"))
 
 
-def _published_nodes(cluster: Cluster, names: Sequence[str] | None) -> list[Object]:
+def _published(cluster: Cluster, names: Sequence[str] | None) -> tuple[list[Object], list[Object]]:
+    """The nodes to test and all unfinished pods, as soon as they agree."""
     for _ in polls(PUBLISH_SECONDS):
         nodes = cluster.list("/api/v1/nodes")
         strangers = sorted(set(names or ()) - set(map(name_of, nodes)))
         if strangers:
             raise GpuError(f"There is no node {listing(strangers)}. The nodes are {listing(map(name_of, nodes))}.")
         nodes = _trials.nodes_to_test(nodes) if names is None else [n for n in nodes if name_of(n) in names]
-        if all(reported_offer(node).items() <= offered(node).items() for node in nodes if is_ready(node)):
+        pods = unfinished_pods(cluster) if nodes else []
+        if all(_trials.is_published(node, pods) for node in nodes if is_ready(node)):
             break
-    return nodes
+    return nodes, pods
 
 
 @contextlib.contextmanager
@@ -254,6 +258,9 @@ def note(probe: Probe, trial: Trial, pod: Object | None, events: Sequence[Object
         probe.failure = "somebody deleted it"
         return
     trouble = line.get("error") or _trouble.of_pod(pod, events)
+    if trouble and _CLOSED in trouble:
+        probe.progress = trouble
+        return
     cordoned = dig(trial.node, "spec", "unschedulable") and _trouble.unschedulable(pod)
     full = (f"Insufficient {trial.resource}", "Too many pods", NO_ROOM, "CUDA_ERROR_OUT_OF_MEMORY")
     if trouble and (cordoned or any(sign in trouble for sign in full)):

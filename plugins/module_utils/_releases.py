@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from . import _adoption, _clouds, _operator_values, _stack
+from . import _adoption, _clouds, _operator_values, _scheduler, _stack
 from ._cluster import Object
 from ._installed import STAMP_ANNOTATION, Installed
 from ._names import PROFILE_LABEL, PYTHON_IMAGE, STRATEGY_LABEL, mirrored
@@ -47,6 +47,8 @@ class Site:
     spared: Sequence[str]
     # The undo record of an Operator of our own.
     own_operator: Object | None
+    # Those that are under gpushare once the run is over.
+    agent_nodes: Sequence[Object]
 
 
 def catch_all(profiles: Sequence[Profile]) -> Profile | None:
@@ -62,7 +64,7 @@ def wanted(site: Site, first_look: bool) -> dict[str, Object]:
     if site.own_operator:
         releases[OPERATOR] = _operator(site, site.own_operator["values"])
     if any(profile["strategy"] == "gpushare" for profile in profiles):
-        releases[GPUSHARE] = _merged(_gpushare(profiles, request), request.settings["gpushare_values"])
+        releases[GPUSHARE] = _merged(_gpushare(site), request.settings["gpushare_values"])
     return releases
 
 
@@ -157,6 +159,8 @@ def stamped(name: str, values: Object, installed: Installed, request: Request) -
 
 def is_current(name: str, values: Object, installed: Installed, request: Request) -> bool:
     release = installed.release(name)
+    if name == GPUSHARE and any(_scheduler.is_on(values, switch) for switch in installed.incomplete):
+        return False
     return release.status == "deployed" and (release.stamp or "").startswith(_release_digest(name, values, request))
 
 
@@ -239,11 +243,14 @@ def _yaml_text(word: str) -> str:
     return json.dumps(word) if other_type else word
 
 
-def _gpushare(profiles: Sequence[Profile], request: Request) -> Object:
+def _gpushare(site: Site) -> Object:
+    profiles, request = site.plan.profiles, site.request
     return {
         "image": request.image,
         "imagePullPolicy": "Never" if request.imports_image else "IfNotPresent",
         "imagePullSecrets": _pull_secrets(request),
         "nodeSelector": {STRATEGY_LABEL: "gpushare", **request.image_label},
         "profiles": [for_chart(profile) for profile in profiles if profile["strategy"] == "gpushare"],
+        "scheduler": _scheduler.values(site.agent_nodes, site.installed.version, request.settings["registry"]),
+        **_operator_values.for_agent(site.installed),
     }

@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Mapping, Sequence
 
-from ._cluster import Cluster, Object
+from ._cluster import Object
+from ._controllers import Controller, pod_path
 from ._findings import ERROR, Finding, listing
 from ._goals import Goal
 from ._mig import DISABLED, SINGLE
@@ -14,13 +15,6 @@ from ._observe import Observation
 from ._stack import PRODUCT_LABEL, STABLE_PRODUCT_LABEL
 
 _SUFFIX = "-SHARED"
-_POD = ("spec", "template", "spec")
-_KINDS = {
-    "deployment": ("apps/v1", _POD),
-    "statefulset": ("apps/v1", _POD),
-    "daemonset": ("apps/v1", _POD),
-    "cronjob": ("batch/v1", ("spec", "jobTemplate", *_POD)),
-}
 
 
 def vanishing(seen: Observation, goals: Mapping[str, Goal], mig_naming: str = SINGLE) -> dict[str, str]:
@@ -55,13 +49,9 @@ def _model(product: str) -> str:
     return product.removesuffix(_SUFFIX).partition("-MIG-")[0]
 
 
-def read_workloads(cluster: Cluster) -> list[tuple[str, Object]]:
-    return [(kind, item) for kind, (api, _) in _KINDS.items() for item in cluster.list(f"/apis/{api}/{kind}s")]
-
-
-def broken(workloads: Sequence[tuple[str, Object]], values: Mapping[str, str]) -> Iterator[Finding]:
+def broken(workloads: Sequence[Controller], values: Mapping[str, str]) -> Iterator[Finding]:
     for kind, item in workloads:
-        path = _KINDS[kind][1]
+        path = pod_path(kind)
         pod = dig(item, *path)
         if dig(item, "spec", "replicas") == 0 or dig(item, "spec", "suspend"):
             continue

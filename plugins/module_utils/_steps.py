@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from . import _adoption, _clouds, _goals, _marks, _mig, _operator_values, _policy, _releases, _stack
+from . import _adoption, _clouds, _goals, _marks, _mig, _operator_values, _policy, _releases, _scheduler, _stack
 from ._cluster import Object
 from ._goals import Goal
 from ._installed import NAMESPACE_LABEL, OPERATOR_NOTE, Installed
@@ -56,6 +56,8 @@ class Steps:
     marks_last: list[Mark] = field(default_factory=list)
     # The base release once more, as it can be only when all nodes have changed: without unused keys, with its default.
     releases_last: dict[str, Object] = field(default_factory=dict)
+    # What to do about our scheduler once the nodes are settled; None if it runs and nothing concerns it.
+    scheduler: _scheduler.Step | None = None
     remove_nfd_api: bool = False
     # The undo record of an Operator that we installed.
     remove_operator: Object | None = None
@@ -107,8 +109,10 @@ def for_install(plan: Plan, seen: Observation, installed: Installed, request: Re
         first_time = request.runs_discovery(installed) and not installed.release(GFD).exists and not request.discovered
         unseen = [view for view in seen.nodes.values() if not view.host and not view.cards and not view.is_providers]
         steps.discover = bool(first_time and unseen and reaches_all and not absent)
+    agent_nodes = [node.view.node for node in sharing if dig(node.profile, "strategy") == "gpushare"]
+    agent_nodes += _held_agents(steps, seen, installed)
     if deploys:
-        _deploy(steps, plan, seen, installed, request, {node.view.name for node in sharing})
+        _deploy(steps, plan, seen, installed, request, {node.view.name for node in sharing}, agent_nodes)
 
     disturbed = _change_operator(steps, plan, seen, installed, request)
     for node in sharing:
@@ -118,6 +122,9 @@ def for_install(plan: Plan, seen: Observation, installed: Installed, request: Re
         if name not in steps.goals:
             _release(steps, seen.nodes[name], installed, is_ours=True, operator_stays=True)
         steps.goals_first[name] = {**steps.goals[name], "wait": True}
+    is_touched = GPUSHARE in steps.releases or any(goal["stop"] for goal in steps.goals.values())
+    if _scheduler.is_on(steps.wanted.get(GPUSHARE)) and (is_touched or not _scheduler.is_up(installed.scheduler)):
+        steps.scheduler = _scheduler.Step(awaited=bool(agent_nodes), required=False)
     return steps
 
 
@@ -140,6 +147,8 @@ def for_uninstall(seen: Observation, installed: Installed, request: Request) -> 
             _release(steps, view, installed, name in ours, operator_stays)
 
     record = _marks.record_of(installed.namespace)
+    if steps.held and installed.scheduler:
+        steps.scheduler = _scheduler.Step(awaited=bool(_held_agents(steps, seen, installed)), required=False)
     if not steps.held:
         _restore_operator(steps, seen, installed)
     if record and not steps.held:
@@ -178,6 +187,11 @@ def product_label(view: NodeView) -> dict[str, str]:
     return {_stack.STABLE_PRODUCT_LABEL: product} if product else {}
 
 
+def _held_agents(steps: Steps, seen: Observation, installed: Installed) -> list[Object]:
+    views = [seen.nodes[name] for name in steps.held]
+    return [view.node for view in views if _goals.seller(view, installed.home) == "gpushare"]
+
+
 def _is_left_to_provider(seen: Observation) -> bool:
     """Whether a provider's plugin has all GPUs that the cluster can have. GKE and AKS label their GPU nodes."""
 
@@ -212,7 +226,7 @@ def _share(steps: Steps, node: NodePlan, plan: Plan, installed: Installed, reque
     last = Mark(kind="Node", name=view.name, labels=labels, taints=taints, drop_report=not by_agent, forget=False)
 
     goal = steps.goals[view.name] = _goals.to_share(
-        view, profile, node.resources or {}, last, installed.home, disturbed
+        view, profile, node.resources or {}, last, installed.home, disturbed, request.image
     )
     if not goal["stop"]:
         # The running agent needs its image's label until its successor has taken over.
@@ -282,14 +296,20 @@ def _restore_operator(steps: Steps, seen: Observation, installed: Installed) -> 
 
 
 def _deploy(
-    steps: Steps, plan: Plan, seen: Observation, installed: Installed, request: Request, sharing: set[str]
+    steps: Steps,
+    plan: Plan,
+    seen: Observation,
+    installed: Installed,
+    request: Request,
+    sharing: set[str],
+    agent_nodes: list[Object],
 ) -> None:
     views = list(seen.nodes.values())
     spared = [name for name in steps.held if not is_ours(seen.nodes[name], installed)]
     notes: dict[str, Any] = {}
     if request.uses_operator(installed) and not installed.adoptable:
         notes[OPERATOR_NOTE] = installed.own_operator or _operator_values.record(views, installed)
-    site = _releases.Site(plan, views, installed, request, spared, notes.get(OPERATOR_NOTE))
+    site = _releases.Site(plan, views, installed, request, spared, notes.get(OPERATOR_NOTE), agent_nodes)
     wanted = _releases.wanted(site, steps.discover)
     steps.push_image = bool(request.settings["image_push"]) and GPUSHARE in wanted
 

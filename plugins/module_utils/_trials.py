@@ -15,9 +15,11 @@ from ._objects import (
     full_name,
     is_ready,
     labels_of,
+    listed_offer,
     name_of,
     offered,
     report_of,
+    reported_offer,
     reported_problems,
     requested,
 )
@@ -85,7 +87,7 @@ def design(node: Object, pods: Sequence[Object]) -> list[Trial] | Verdict:
     """The trials to run, or the verdict if no pod is needed for it."""
     if not is_ready(node):
         return Verdict(FAILED, f"the node is not Ready: {condition(node, 'Ready').get('message', 'kubelet is silent')}")
-    resources = offered(node)
+    resources = _on_sale(node)
     if not resources:
         why = "; ".join(reported_problems(node)) or "no device plugin is registered with its kubelet"
         return Verdict(FAILED, f"sharing is off: the node offers no GPU resource, because {why}")
@@ -103,15 +105,38 @@ def design(node: Object, pods: Sequence[Object]) -> list[Trial] | Verdict:
             continue
         # Never more than half a card, or two probes could not meet.
         amount = max((min(-(-CONTEXT_MIB // c["slice_mib"]), c["slices"] // 2) for c in cards), default=1) or 1
-        holders = [pod for pod in pods if dig(pod, "spec", "nodeName") == name_of(node) and requested(pod, resource)]
-        free = max(allocatable - sum(requested(pod, resource) for pod in holders), 0)
+        booked = {uid for card in cards for uid in card.get("booked", {})}
+        here = [pod for pod in pods if dig(pod, "spec", "nodeName") == name_of(node)]
+        holders = [pod for pod in here if requested(pod, resource) or pod["metadata"]["uid"] in booked]
+        if cards and "free" in cards[0]:
+            # A pod's request no longer tells its memory once it is from before a re-share, or from another plugin.
+            room = sum(card["free"] // amount for card in cards)
+        else:
+            room = max(allocatable - sum(requested(pod, resource) for pod in holders), 0) // amount
         # With one probe more than there are cards, two must meet, however the plugin spreads them.
-        wanted = min(free // amount, (number or _MOST_CARDS) + 1)
+        wanted = min(room, (number or _MOST_CARDS) + 1)
         mps = labels.get(SHARING_LABEL) == "mps" and replicas
         slice_mib = count(labels.get("nvidia.com/gpu.memory")) // replicas if mps else 0
         trials.append(Trial(node, resource, amount, wanted, holders, exclusive=exclusive, mps_slice_mib=slice_mib))
     slots = ", ".join(f"{number} {resource}" for resource, number in resources.items())
     return trials or Verdict(FAILED, f"sharing is off: the node offers {slots}, which is one pod for each GPU")
+
+
+def is_published(node: Object, pods: Sequence[Object]) -> bool:
+    """Whether the node's status, the agent's report and the pods agree; each follows the next with a delay."""
+    unfinished = {pod["metadata"]["uid"] for pod in pods}
+    counted = {uid for card in report_of(node)["cards"] for uid in card.get("booked", {})}
+    allocatable = offered(node)
+    in_step = all(allocatable.get(resource, 0) == number for resource, number in listed_offer(node).items())
+    return in_step and counted <= unfinished and bool(report_of(node).get("open", True))
+
+
+def _on_sale(node: Object) -> dict[str, int]:
+    """As at rest: the agent also lists what earlier pods hold, even under a name that it no longer sells."""
+    allocatable, listed = offered(node), report_of(node).get("listed")
+    if listed is None or any(number and resource not in allocatable for resource, number in listed.items()):
+        return allocatable
+    return {**{resource: n for resource, n in allocatable.items() if resource not in listed}, **reported_offer(node)}
 
 
 def _has_instances(labels: Mapping[str, str], resource: str) -> bool:
@@ -163,15 +188,15 @@ def judge(trial: Trial, running: Sequence[Object]) -> Verdict:
 def _evidence(trial: Trial, uuid: str, probes: Sequence[Probe], running: Sequence[Object]) -> dict[str, Any]:
     others_mib = min((probe.report or {})["used_by_others_mib"] or 0 for probe in probes)
     reported = next((card for card in report_of(trial.node)["cards"] if card["uuid"] == uuid), None)
+    on_card = [*reported["holders"], *reported.get("booked", {})] if reported else []
     only_card = labels_of(trial.node).get("nvidia.com/gpu.count") == "1"
     neighbours = [
         full_name(pod)
         for pod in running
-        if requested(pod, trial.resource)
-        and dig(pod, "spec", "nodeName") == name_of(trial.node)
+        if dig(pod, "spec", "nodeName") == name_of(trial.node)
         and not trial.exclusive
         and PROBE_LABEL not in labels_of(pod)
-        and (pod["metadata"]["uid"] in reported["holders"] if reported else only_card)
+        and (pod["metadata"]["uid"] in on_card if reported else only_card and requested(pod, trial.resource))
     ]
     return {
         "gpu": uuid,

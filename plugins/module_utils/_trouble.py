@@ -57,6 +57,8 @@ def progress(pod: Object, events: Sequence[Object]) -> str:
     """The latest news of a pod that is taking its time."""
     latest = events_of(pod, events)[-1:]
     news = f" ({latest[0].get('reason')}: {latest[0].get('message')})" if latest else ""
+    if not news and not dig(pod, "spec", "nodeName") and dig(pod, "spec", "schedulerName"):
+        news = f" ({pod['spec']['schedulerName']} has not placed it; is it running?)"
     return f"pod {pod['metadata']['name']} is {dig(pod, 'status', 'phase')}{news}"
 
 

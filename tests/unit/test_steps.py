@@ -72,7 +72,6 @@ def test_only_pods_whose_slices_vanish_need_consent(change, evicted):
         ([node("n")], [host("n", "t4", containerd=False)], {}, "image-cannot-reach"),
         ([], [], {"installed": replace(FRESH, version="v1.29.4-gke.1")}, "kubernetes-too-old"),
         ([], [], {"installed": replace(FRESH, daemon_sets=[daemon_set("gpushare.agent")])}, "foreign-release"),
-        ([], [], {"profiles": [{**DEFAULT, "enforce": "kill"}]}, "not-available"),
         ([], [], {"profiles": [{"name": "a", "strategy": "mig", "layout": "all-1g.10gb"}]}, "needs-operator"),
         ([shared("n")], [], {"outside": ["n"], "profiles": [{**DEFAULT, "unit": "2Gi"}]}, "node-out-of-reach"),
         ([shared("n", tag="1-old")], [], {"outside": ["n"]}, "node-out-of-reach"),

@@ -30,6 +30,45 @@ def test_a_node_gets_one_probe_more_than_it_has_cards_but_only_free_slots():
     assert _trials.design(two_cards(), [pod("big", "n", 26), pod("far", "other", 2)])[0].wanted == 2
 
 
+def in_transition(free, listed, allocatable=None, is_open=True):
+    """Its first card is held by a pod from before a re-share, or from another plugin."""
+    cards = [reported(A, 14, free=free[0], booked={"uid-old": 9000}), reported(B, 14, free=free[1], booked={})]
+    report = {"listed": listed, "open": is_open}
+    return node("n", allocatable=listed if allocatable is None else allocatable, cards=cards, report=report)
+
+
+OLD = pod("old", "n", 60, "old.example/share")
+
+
+def test_room_for_probes_is_what_the_agent_has_free_and_a_former_name_is_not_tried():
+    (trial,) = _trials.design(in_transition((1, 1), {MEM: 62, "old.example/share": 60}), [OLD])
+    assert (trial.resource, trial.wanted, trial.holders) == (MEM, 2, [OLD])
+
+
+def test_a_node_that_another_plugins_pods_fill_is_unproven_and_one_without_a_plugin_fails():
+    (trial,) = _trials.design(in_transition((0, 0), {MEM: 0}), [OLD])
+    assert _trials.judge(trial, [OLD]).verdict == "unproven"
+    assert _trials.design(in_transition((5, 14), {MEM: 19}, {MEM: 0}), [OLD]).verdict == "failed"
+
+
+def test_a_pod_of_another_plugin_can_be_the_probes_neighbour():
+    assert verdict([probe(A, others=900)], in_transition((1, 0), {MEM: 1}), [OLD]).verdict == "shared"
+
+
+@pytest.mark.parametrize(
+    ("on", "pods", "expected"),
+    [
+        (in_transition((5, 14), {MEM: 19}), [OLD], True),
+        (in_transition((5, 14), {MEM: 19}), [], False),
+        (in_transition((5, 14), {MEM: 19}, {MEM: 28}), [OLD], False),
+        (in_transition((5, 14), {MEM: 19}, is_open=False), [OLD], False),
+        (two_cards(), [], True),
+    ],
+)
+def test_the_proof_begins_when_status_report_and_pods_agree(on, pods, expected):
+    assert _trials.is_published(on, pods) is expected
+
+
 def test_a_probe_books_room_for_its_context():
     assert _trials.design(two_cards(slices=100, slice_mib=149), [])[0].amount == 4
 
@@ -87,6 +126,8 @@ def unschedulable(message):
     ("status", "field", "words"),
     [
         (unschedulable(f"1 Insufficient {MEM}. preemption: none"), "no_slot", f"1 Insufficient {MEM}."),
+        (unschedulable("1 no single GPU has room for 1"), "no_slot", "has room"),
+        (unschedulable("1 gpushare is not taking pods here just now"), "progress", "just now"),
         (unschedulable("1 Insufficient memory."), "failure", "1 Insufficient memory."),
         (unschedulable("1 node(s) had untolerated taint"), "failure", "untolerated taint"),
         ({"phase": "Failed", "reason": "UnexpectedAdmissionError", "message": "no healthy"}, "failure", "no healthy"),

@@ -1,7 +1,7 @@
 ---
 argument_specs:
   main:
-    short_description: Build, deliver and run the gpushare device plugin
+    short_description: Build, deliver and run the gpushare device plugin and scheduler
     description: Runs after the profiles role. tasks_from remove undoes it.
     options:
       gpu_sharing_profiles:
@@ -18,6 +18,10 @@ argument_specs:
         description: The namespace of our pods.
         type: str
         default: gpu-sharing
+      gpu_sharing_timeout:
+        description: The seconds that one wait may last.
+        type: int
+        default: 300
       gpu_sharing_registry:
         description: >-
           A mirror for every image and chart, such as mirror.example.com. It replaces the host in an image's name, and

@@ -1,0 +1,117 @@
+"""Our scheduler: its chart values, and the wait until it runs."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Sequence
+from typing import TypedDict
+
+from . import _controllers, _trouble
+from ._cluster import Cluster, Object
+from ._findings import WARNING, Finding, GpuError
+from ._names import SCHEDULER_NAME, SCHEDULER_REPOSITORY, mirrored
+from ._objects import dig, is_ready, is_unfinished, labels_of, mapping, name_of
+from ._wait import polls
+
+# How long a fault must last to count. A pod that waited for a cordoned node is tried again within 10 s.
+_DOUBT_SECONDS = 15
+_SWITCH_OFF = "set gpu_sharing_gpushare_values: {scheduler: {enabled: false}}"
+
+
+class Step(TypedDict):
+    # Without a gpushare node it may have nowhere to run, and nothing needs it.
+    awaited: bool
+    # Pods that name it would otherwise have no scheduler at all.
+    required: bool
+
+
+def values(nodes: Sequence[Object], server_version: str, registry: str | None) -> Object:
+    version = ".".join(re.findall(r"\d+", server_version)[:3])
+    taints = {(taint["key"], taint["effect"]) for node in nodes for taint in _controllers.lasting_taints(node)}
+    return {
+        "image": mirrored(f"{SCHEDULER_REPOSITORY}:v{version}", registry),
+        # The chart tolerates that key itself.
+        "tolerations": [
+            {"key": key, "operator": "Exists", "effect": effect}
+            for key, effect in sorted(taints)
+            if key != "nvidia.com/gpu"
+        ],
+    }
+
+
+def is_on(chart_values: Object | None, switch: str = "scheduler") -> bool:
+    """The admission rule is served by the scheduler's pod, so it needs both switches."""
+    return chart_values is not None and all(dig(chart_values, s, "enabled") is not False for s in ("scheduler", switch))
+
+
+def is_up(deployment: Object | None) -> bool:
+    status, wanted = mapping(deployment, "status"), dig(deployment, "spec", "replicas")
+    return (
+        bool(status.get("availableReplicas"))
+        and status.get("observedGeneration") == dig(deployment, "metadata", "generation")
+        and status.get("replicas") == status.get("updatedReplicas") == wanted
+    )
+
+
+def see_to(cluster: Cluster, namespace: str, step: Step, timeout: int) -> tuple[bool, list[str]]:
+    """Returns whether a pod was moved, and the warnings."""
+    moved = _move_strays(cluster, namespace)
+    why = _wait(cluster, namespace, timeout) if step["awaited"] else None
+    if not why:
+        return moved, []
+    cause = f"it does not run: {why.rstrip('.')}."
+    if step["required"]:
+        raise GpuError(
+            f"Scheduler {SCHEDULER_NAME}: {cause} The older one has been stopped, so pods that name it wait. "
+            f"{way_out(why)} and run again; `uninstall` brings the older one back.",
+            changed=moved,
+        )
+    message = f"{cause} Until it does, the default scheduler places pods, and kubelet refuses those that fit no card."
+    fix = f"{way_out(why)}, or {_SWITCH_OFF}."
+    return moved, [str(Finding(WARNING, "scheduler-down", f"scheduler {SCHEDULER_NAME}", message, fix))]
+
+
+def way_out(why: str) -> str:
+    if "kube-scheduler" in why and "Image" in why:
+        return "Put that image where the nodes can pull it, or name another as the chart's scheduler.image"
+    if "No module named" in why:
+        return "Give gpu_sharing_image an image of this release"
+    return "Mend that"
+
+
+def _pods(cluster: Cluster, namespace: str) -> list[Object]:
+    pods = cluster.list(f"/api/v1/namespaces/{namespace}/pods", labelSelector="app.kubernetes.io/component=scheduler")
+    return [pod for pod in pods if is_unfinished(pod) and not dig(pod, "metadata", "deletionTimestamp")]
+
+
+def _move_strays(cluster: Cluster, namespace: str) -> bool:
+    """A pod stays on a node that it no longer selects, and the image that it needs is about to be removed there."""
+    moved = False
+    for pod in _pods(cluster, namespace):
+        name = dig(pod, "spec", "nodeName")
+        node = name and cluster.get(f"/api/v1/nodes/{name}")
+        if node and not _controllers.selects(pod["spec"], name, labels_of(node)):
+            cluster.delete(f"/api/v1/namespaces/{namespace}/pods/{name_of(pod)}")
+            moved = True
+    return moved
+
+
+def _wait(cluster: Cluster, namespace: str, timeout: int) -> str | None:
+    """Returns why it does not run."""
+    doubted_since = None
+    for _ in polls(timeout):
+        deployment = cluster.get(f"/apis/apps/v1/namespaces/{namespace}/deployments/{SCHEDULER_NAME}")
+        if deployment is None:
+            return "its Deployment is not there"
+        pods, events = _pods(cluster, namespace), _trouble.warnings(cluster, namespace)
+        if is_up(deployment) and any(map(is_ready, pods)):
+            return None
+        conditions = dig(deployment, "status", "conditions") or []
+        troubles = [entry["message"] for entry in conditions if entry["type"] == "ReplicaFailure"]
+        troubles += filter(None, (_trouble.of_pod(pod, events) for pod in pods))
+        doubted_since = (doubted_since or time.monotonic()) if troubles else None
+        if doubted_since and time.monotonic() - doubted_since > _DOUBT_SECONDS:
+            return str(troubles[0])
+    news = troubles or [_trouble.progress(pod, events) for pod in pods if not is_ready(pod)] or ["it has no new pod"]
+    return f"after {timeout} s (gpu_sharing_timeout), {news[0]}"
