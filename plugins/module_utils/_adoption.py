@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from . import _goals, _marks, _mig, _policy
+from . import _fields, _goals, _marks, _mig
 from ._cluster import Object
 from ._installed import Installed
 from ._objects import labels_of, mapping
@@ -54,7 +54,7 @@ def fields(operator: Operator, profiles: Sequence[Profile], mig_naming: str) -> 
     return wanted
 
 
-def renames(operator: Operator, wanted: _policy.Fields) -> bool:
+def renames(operator: Operator, wanted: _fields.Fields) -> bool:
     """Whether MIG instances will be offered under other names."""
     return bool((wanted.get(MIG, operator.before(MIG)).get("strategy") or "none") != operator.mig_naming)
 

@@ -57,7 +57,7 @@ def before_withdrawal(name: str, goal: Goal, snapshot: Snapshot) -> Missing | No
     left = [pod for kind in ours for pod in snapshot.on(name, kind)]
     if left:
         return Missing(WAITING, f"pod {name_of(left[0])} has not ended")
-    return _unpublished(snapshot.nodes[name], dict.fromkeys(goal["former"], 0))
+    return _unpublished(snapshot.nodes[name], dict.fromkeys([*goal["former"], *goal["lapsing"]], 0))
 
 
 def before_layout(name: str, layout: str, snapshot: Snapshot, replaced: list[str]) -> Missing | None:
@@ -173,11 +173,14 @@ def _agent(node: Object, goal: Goal, profile: Profile, snapshot: Snapshot) -> Mi
     if not wanted or reported_offer(node) != wanted:
         problems = reported_problems(node) or [f"the agent offers {amounts(reported_offer(node))}"]
         return Missing(DOUBTFUL, f"it should offer {amounts(wanted or goal['resources'])}, but {'; '.join(problems)}")
+    if goal["spared"] and "listed" not in report:
+        why = "its agent is too old to count the pods of another plugin, and sells their memory again"
+        return Missing(FAILED, f"{why}. Give gpu_sharing_image an image of this release, or stop those pods")
     if not report.get("open", True):
         return Missing(WAITING, f"the agent is not taking pods yet; see the log of {name_of(pod)}")
     for evicted in (ref for ref in goal["evict"] if ref["uid"] in booked_pods(node)):
         return Missing(WAITING, f"the agent still counts pod {evicted['namespace']}/{evicted['name']}")
-    return _unpublished(node, {**dict.fromkeys([*goal["former"], *wanted], 0), **listed_offer(node)})
+    return _unpublished(node, {**dict.fromkeys([*goal["former"], *goal["lapsing"], *wanted], 0), **listed_offer(node)})
 
 
 def _unpublished(node: Object, wanted: dict[str, int]) -> Missing | None:

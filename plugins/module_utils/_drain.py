@@ -7,21 +7,15 @@ from collections.abc import Mapping, Sequence
 from . import _goals, _marks, _preflight
 from ._cluster import Cluster, Object
 from ._findings import GpuError, listing
-from ._objects import condition, dig, full_name, gpu_resources, is_ready, mapping, offered
+from ._objects import condition, controller_of, dig, full_name, gpu_resources, is_ready, mapping, offered
 from ._observe import unfinished_pods
 from ._table import amounts
 from ._wait import polls
 
 
-def controller_of(pod: Object) -> str | None:
-    return next(
-        (owner["kind"] for owner in dig(pod, "metadata", "ownerReferences") or [] if owner.get("controller")), None
-    )
-
-
 def leaving(node: Object, pods: Sequence[Object], is_alone: bool) -> list[Object]:
     """In a cluster of one node, other pods have nowhere to go, and come back with it."""
-    movable = [pod for pod in pods if controller_of(pod) not in ("DaemonSet", "Node")]
+    movable = [pod for pod in pods if controller_of(pod).get("kind") not in ("DaemonSet", "Node")]
     holders = _goals.holders(movable, set(gpu_resources(node)))
     by_class = [pod for pod in movable if str(dig(pod, "spec", "runtimeClassName")).startswith("nvidia")]
     return [pod for pod in movable if not is_alone or pod in holders or pod in by_class]

@@ -11,6 +11,7 @@ from ._marks import Mark
 from ._names import PROFILE_LABEL, STRATEGY_LABEL
 from ._objects import (
     dig,
+    foreign_pods,
     gpu_resources,
     holders_of,
     labels_of,
@@ -33,6 +34,7 @@ from ._stack import (
     PLUGIN,
     PLUGIN_SWITCH,
     SHARING_LABEL,
+    TAKEN_LABEL,
     Home,
 )
 
@@ -50,7 +52,13 @@ class Goal(TypedDict):
     resources: Resources
     # What it offers of ours before the change; those not planned any more must fall to 0.
     former: list[str]
+    # These must fall to 0 too, but their holders stay.
+    lapsing: list[str]
     evict: list[PodRef]
+    # The UIDs of the pods that got their memory from another plugin, and stay.
+    spared: list[str]
+    # Other people's DaemonSets that must leave with `stop`.
+    rivals: list[str]
     # If its plugin must leave first, the labels that make it leave.
     stop: dict[str, str] | None
     # The MIG layout to bring about while no plugin is there.
@@ -81,7 +89,9 @@ def seller(view: NodeView, home: Home) -> str | None:
 
 def former_resources(view: NodeView, home: Home) -> set[str]:
     nvidias = {name for name in gpu_resources(view.node) if name.startswith("nvidia.com/")}
-    return our_resources(view.node) | (nvidias if seller(view, home) in ("nvidia", CHANGING) else set())
+    # A takeover that was cut off: the node has had no plugin of ours.
+    theirs = TAKEN_LABEL in labels_of(view.node) and PROFILE_LABEL not in labels_of(view.node)
+    return our_resources(view.node) | (nvidias if seller(view, home) in ("nvidia", CHANGING) and not theirs else set())
 
 
 def is_under_mps(view: NodeView) -> bool:
@@ -104,12 +114,16 @@ def to_share(
         stale = stale or any(n is not None and offered(view.node).get(name) != n for name, n in resources.items())
     serving = home.daemon_sets_for(profile)
     readers = [name for name in serving if stale and name != _stack.AGENT_SET]
+    doomed = holders(view.pods, former) if stop else _outgrown(view, profile, agent_is_recent(view, home, image))
     return Goal(
         profile=for_chart(profile),
         resources=resources,
         former=sorted(former),
-        evict=refs(holders(view.pods, former) if stop else _outgrown(view, profile, _reshares_live(view, home, image))),
-        stop=_stopping_labels(_marks.our_labels(view.node), home) if stop else None,
+        lapsing=[],
+        spared=[],
+        rivals=[],
+        evict=refs(doomed),
+        stop=stopping_labels(_marks.our_labels(view.node), home) if stop else None,
         layout=layout,
         wait=False,
         mark=mark if stop else None,
@@ -121,15 +135,19 @@ def to_share(
 def to_release(view: NodeView, home: Home, operator_stays: bool) -> Goal:
     """Under an Operator that stays, the node goes back to that one's plugin and to its earlier config."""
     former, ours = former_resources(view, home), _marks.our_labels(view.node)
+    spared = foreign_pods(view.node)
     earlier_layout = _marks.labels_before(view.node).get(LAYOUT_LABEL, _mig.DISABLED)
     discovery = served_by(view, home).get(_stack.OPERATOR_SETS.discovery) if operator_stays else None
     return Goal(
         profile=None,
         resources={},
         former=sorted(former),
-        evict=refs(holders(view.pods, former)),
+        lapsing=[],
+        spared=sorted(spared),
+        rivals=[],
+        evict=[ref for ref in refs(holders(view.pods, former)) if ref["uid"] not in spared],
         # The key goes at once, as the Operator's discovery runs on and may lose our config.
-        stop=_stopping_labels({key: value for key, value in ours.items() if key != CONFIG_LABEL}, home),
+        stop=stopping_labels({key: value for key, value in ours.items() if key != CONFIG_LABEL}, home),
         layout=_pending_layout(view, earlier_layout) if LAYOUT_LABEL in ours else None,
         wait=False,
         mark=Mark(kind="Node", name=view.name, labels={}, forget=False) if operator_stays else None,
@@ -147,7 +165,7 @@ def refs(pods: Sequence[Object]) -> list[PodRef]:
     return [PodRef(namespace=m["namespace"], name=m["name"], uid=m["uid"]) for m in metadata]
 
 
-def _stopping_labels(ours: Mapping[str, str], home: Home) -> dict[str, str]:
+def stopping_labels(ours: Mapping[str, str], home: Home) -> dict[str, str]:
     return {**ours, STRATEGY_LABEL: CHANGING, **({PLUGIN_SWITCH: "false"} if home.operator else {})}
 
 
@@ -188,8 +206,8 @@ def _must_stop(view: NodeView, profile: Profile, resources: Resources, home: Hom
     return elsewhere or any(labels.get(key, value) != value for key, value in wanted.items())
 
 
-def _reshares_live(view: NodeView, home: Home, image: str) -> bool:
-    """An agent whose report lacks `listed` cannot, and it stays if gpu_sharing_image still names its image."""
+def agent_is_recent(view: NodeView, home: Home, image: str) -> bool:
+    """One whose report lacks `listed` neither re-shares nor counts foreign pods. gpu_sharing_image may keep it."""
     containers = dig(served_by(view, home).get(_stack.AGENT_SET), "spec", "containers") or []
     return "listed" in report_of(view.node) or all(container.get("image") != image for container in containers)
 

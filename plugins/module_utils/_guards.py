@@ -5,16 +5,16 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from . import _clouds, _goals, _marks, _operator_guards, _releases, _steps
+from . import _clouds, _goals, _marks, _operator_guards, _releases, _steps, _takeover_guards
 from ._findings import ERROR, NOTE, WARNING, Finding, listing
 from ._installed import Installed
 from ._names import PROFILE_LABEL, STRATEGY_LABEL
-from ._objects import dig, full_name, gpu_resources, labels_of, offered, report_of
+from ._objects import dig, labels_of, offered, report_of
 from ._observe import NodeView, Observation
 from ._plan import Plan
 from ._profiles import for_chart
 from ._request import Request
-from ._stack import GFD, GPUSHARE, PLUGIN_STRATEGIES
+from ._stack import GFD, GPUSHARE, PLUGIN_STRATEGIES, TAKEN_LABEL
 from ._steps import Steps
 from ._table import amounts
 
@@ -26,10 +26,10 @@ _USE_A_REGISTRY = "set gpu_sharing_image_push to a repository that the nodes can
 def for_install(plan: Plan, seen: Observation, installed: Installed, request: Request, steps: Steps) -> list[Finding]:
     findings = [*_unavailable(plan, installed, request), *_cluster(installed), *consent(request, steps)]
     findings += _operator_guards.for_install(plan, seen, installed, request, steps)
+    findings += _takeover_guards.for_install(plan, seen, installed, request, steps)
     findings += _pools(plan, seen, installed, request, steps)
     for name in steps.verify:
         view, by_agent = seen.nodes[name], dig(steps.goals[name], "profile", "strategy") == "gpushare"
-        findings += _foreign_plugin(plan, view, installed)
         by_variable = dig(steps.wanted, GPUSHARE, "nvidiaIsDefaultRuntime")
         needs_cdi = not by_variable if by_agent else not request.uses_operator(installed)
         findings += _without_cdi(view, by_agent) if needs_cdi else []
@@ -108,29 +108,6 @@ def _cluster(installed: Installed) -> Iterator[Finding]:
             yield Finding(ERROR, "release-pending", f"release {name}", message, fix)
 
 
-def _foreign_plugin(plan: Plan, view: NodeView, installed: Installed) -> Iterator[Finding]:
-    ours = _goals.former_resources(view, installed.home)
-    foreign = {name: n for name, n in plan.nodes[view.name].now.items() if name not in ours}
-    # One that is failing offers nothing now, but will when it recovers.
-    plugins = [
-        full_name(pod)
-        for pod in view.pods
-        if not installed.home.daemon_set_of(pod)
-        and any("k8s-device-plugin" in container.get("image", "") for container in pod["spec"]["containers"])
-        and any("device-plugins" in (dig(v, "hostPath", "path") or "") for v in pod["spec"].get("volumes", []))
-    ]
-    holders = [full_name(pod) for pod in _goals.holders(view.pods, gpu_resources(view.node).keys() - ours)]
-    if foreign or plugins:
-        message = (
-            f"another device plugin is there ({listing(plugins) or amounts(foreign)}); two would sell each card twice."
-        )
-        fix = "Take that plugin off the node, or narrow the profile's match."
-        yield Finding(ERROR, "foreign-plugin", f"node {view.name}", message, fix)
-    elif holders:
-        message = f"these pods still hold GPUs from another plugin, which we would sell again: {listing(holders)}."
-        yield Finding(ERROR, "foreign-pods", f"node {view.name}", message, "Stop them first.")
-
-
 def _pools(plan: Plan, seen: Observation, installed: Installed, request: Request, steps: Steps) -> Iterator[Finding]:
     """The labels with which a cloud pool's new nodes start shared."""
     members: dict[_clouds.Pool, list[NodeView]] = {}
@@ -142,6 +119,9 @@ def _pools(plan: Plan, seen: Observation, installed: Installed, request: Request
         if not profile or any(v.name not in steps.verify or plan.nodes[v.name].profile is not profile for v in views):
             continue
         wanted = _steps.pool_labels(profile, plan, installed, request)
+        # Or a plugin that was moved off these nodes would run on the new ones.
+        if any(TAKEN_LABEL in (steps.goals[v.name]["stop"] or labels_of(v.node)) for v in views):
+            wanted[TAKEN_LABEL] = "true"
         if not any(wanted.items() <= _marks.labels_before(view.node).items() for view in views):
             products = [_steps.product_label(view) for view in views]
             # Karpenter chooses among several kinds of machine.

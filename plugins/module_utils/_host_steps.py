@@ -9,7 +9,7 @@ from . import _clouds, _drain, _goals, _marks, _operator_values
 from ._findings import ERROR, Finding, listing
 from ._installed import Installed
 from ._names import PROFILE_LABEL
-from ._objects import dig, full_name, labels_of, offered
+from ._objects import controller_of, dig, full_name, labels_of, offered
 from ._observe import NodeView, Observation
 from ._plan import PLANNED, UNKNOWN, Plan
 from ._request import Request
@@ -82,7 +82,7 @@ def _is_owned(role: str, view: NodeView, seen: Observation, installed: Installed
 
 
 def _lost_pods(view: NodeView, is_alone: bool, request: Request) -> Iterator[Finding]:
-    lost = [full_name(pod) for pod in _drain.leaving(view.node, view.pods, is_alone) if not _drain.controller_of(pod)]
+    lost = [full_name(pod) for pod in _drain.leaving(view.node, view.pods, is_alone) if not controller_of(pod)]
     if lost and "evict" not in request.settings["allow"]:
         message = f"it must be drained for a reboot, and no controller would bring these pods back: {listing(lost)}."
         yield Finding(

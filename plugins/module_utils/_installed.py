@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from . import _controllers, _operator, _stack
+from . import _controllers, _fields, _operator, _stack
 from ._cluster import ApiError, Cluster, Object
 from ._controllers import Controller
 from ._findings import GpuError
@@ -193,7 +193,8 @@ def _own_operator(namespace: Object | None, operator: Operator | None) -> Object
 
     A release's name alone could be anybody's, and the record alone may be from an install that failed.
     """
-    if operator and (operator.namespace, operator.helm_release) != (dig(namespace, "metadata", "name"), OPERATOR):
+    own_release = dig(namespace, "metadata", "name"), OPERATOR
+    if operator and (operator.namespace, _fields.helm_release(operator.policy)) != own_release:
         return None
     return (record_of(namespace) or {}).get(OPERATOR_NOTE)
 

@@ -42,6 +42,11 @@ def labels_of(item: Object | None) -> dict[str, str]:
     return {key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in found.items()}
 
 
+def controller_of(item: Object) -> Object:
+    """The reference to its controlling owner; empty if it has none."""
+    return next((owner for owner in dig(item, "metadata", "ownerReferences") or [] if owner.get("controller")), {})
+
+
 def condition(item: Object, kind: str) -> Object:
     return next((entry for entry in dig(item, "status", "conditions") or [] if entry.get("type") == kind), {})
 
@@ -88,6 +93,10 @@ def holders_of(card: Object) -> dict[str, Holding]:
 def booked_pods(node: Object) -> set[str]:
     """The UIDs of the pods whose memory the agent counts, whichever plugin gave it to them."""
     return {uid for card in report_of(node)["cards"] for uid in [*card["holders"], *card.get("booked", {})]}
+
+
+def foreign_pods(node: Object) -> set[str]:
+    return booked_pods(node) - {uid for card in report_of(node)["cards"] for uid in card["holders"]}
 
 
 def our_resources(node: Object) -> set[str]:

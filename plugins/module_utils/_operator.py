@@ -1,25 +1,16 @@
-"""A GPU Operator that runs in the cluster: its ClusterPolicy, its plugin config, and who manages them."""
+"""A GPU Operator that runs in the cluster: its ClusterPolicy and its plugin config."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from . import _policy
+from . import _fields
 from ._cluster import Cluster, Object
 from ._findings import GpuError
-from ._objects import dig, labels_of, mapping, name_of
+from ._objects import dig, mapping, name_of
 from ._policy import CONFIG, MIG, POLICIES
 from ._stack import CONFIG_MAP, OPERATOR_SETS
-
-_GITOPS = {
-    "argocd.argoproj.io/tracking-id": "Argo CD",
-    "argocd.argoproj.io/instance": "Argo CD",
-    "helm.toolkit.fluxcd.io/name": "Flux",
-    "kustomize.toolkit.fluxcd.io/name": "Flux",
-    "objectset.rio.cattle.io/hash": "Fleet",
-}
 
 
 @dataclass(frozen=True)
@@ -31,14 +22,14 @@ class Operator:
 
     def before(self, field: str) -> Object:
         """A field of the policy as its owner has it."""
-        return _policy.before(self.policy, field) or {}
+        return _fields.before(self.policy, field) or {}
 
     def runs(self, component: str) -> bool:
         return dig(self.policy, "spec", component, "enabled") is not False
 
     @property
     def is_adopted(self) -> bool:
-        return bool(_policy.recorded(self.policy))
+        return bool(_fields.recorded(self.policy))
 
     @property
     def names_our_config(self) -> bool:
@@ -48,18 +39,6 @@ class Operator:
     @property
     def mig_naming(self) -> str:
         return str(dig(self.policy, "spec", MIG, "strategy") or "none")
-
-    @property
-    def gitops_tool(self) -> str | None:
-        marks = {**labels_of(self.policy), **mapping(self.policy, "metadata", "annotations")}
-        # Argo CD's older way to track an object is to rewrite this label, and it leaves no Helm release.
-        by_label = self.helm_release is None and marks.get("app.kubernetes.io/managed-by") == "Helm"
-        found = next((tool for key, tool in _GITOPS.items() if key in marks), None)
-        return found or ("A tool that renders its chart, such as Argo CD," if by_label else None)
-
-    @property
-    def helm_release(self) -> Any:
-        return mapping(self.policy, "metadata", "annotations").get("meta.helm.sh/release-name")
 
 
 def read(cluster: Cluster, daemon_sets: Sequence[Object]) -> Operator | None:
@@ -79,7 +58,7 @@ def read(cluster: Cluster, daemon_sets: Sequence[Object]) -> Operator | None:
             f"No GPU Operator has taken up the ClusterPolicy {name_of(policy)}: its status names no namespace. "
             "Mend the Operator, or delete the ClusterPolicy if it is a leftover. Nothing was changed."
         )
-    name = dig(_policy.before(policy, CONFIG), "name")
+    name = dig(_fields.before(policy, CONFIG), "name")
     return Operator(policy, namespace, name and cluster.get(f"/api/v1/namespaces/{namespace}/configmaps/{name}"))
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from . import _adoption, _goals, _marks, _mig, _policy
+from . import _adoption, _fields, _goals, _marks, _mig
 from ._clouds import GKE, GKE_DRIVER
 from ._findings import ERROR, WARNING, Finding, listing
 from ._installed import Installed
@@ -47,6 +47,7 @@ def for_install(
     if installed.operator:
         for name in steps.verify:
             yield from _node(seen.nodes[name], steps.goals[name]["profile"] or {}, installed, request)
+        yield from _without_runtime_class(installed.operator, installed, steps)
     if installed.adoptable and _adoption.steers_operator(plan.profiles, installed, request):
         yield from _adopting(installed.adoptable, plan, request, steps)
         yield from _keys(installed.adoptable, plan, seen, installed, steps)
@@ -160,6 +161,14 @@ def _node(view: NodeView, profile: dict[str, str], installed: Installed, request
         yield from _needs_takeover(request, where, f"somebody has given it the MIG layout {theirs}.")
 
 
+def _without_runtime_class(operator: Operator, installed: Installed, steps: Steps) -> Iterator[Finding]:
+    by_agent = any(dig(steps.goals[name], "profile", "strategy") == "gpushare" for name in steps.verify)
+    has_class = installed.runtime_class or "runtimeClassName" in steps.wanted.get(GPUSHARE, {})
+    if by_agent and not has_class and dig(operator.policy, "spec", "cdi", "nriPluginEnabled"):
+        message = "under cdi.nriPluginEnabled there is no RuntimeClass through which the gpushare agent gets the GPUs."
+        yield Finding(ERROR, "operator-unfit", _where(operator), message, "Switch that off, or use another strategy.")
+
+
 def _adopting(operator: Operator, plan: Plan, request: Request, steps: Steps) -> Iterator[Finding]:
     where, strategies = _where(operator), {profile["strategy"] for profile in plan.profiles}
     needed = ["devicePlugin", "gfd"] * bool(strategies - {"gpushare"}) + ["migManager"] * ("mig" in strategies)
@@ -175,7 +184,7 @@ def _adopting(operator: Operator, plan: Plan, request: Request, steps: Steps) ->
         yield Finding(ERROR, "operator-unfit", where, message, "Add it to daemonsets.tolerations, or set no taint.")
 
     own_name = operator.before(CONFIG).get("name")
-    if not steps.policy or "spec" not in _policy.patch_for(operator.policy, steps.policy["fields"]):
+    if not steps.policy or "spec" not in _fields.patch_for(operator.policy, steps.policy["fields"]):
         return
     if own_name and not operator.names_our_config and not operator.is_adopted:
         message = (
@@ -183,14 +192,15 @@ def _adopting(operator: Operator, plan: Plan, request: Request, steps: Steps) ->
         )
         yield from _needs_takeover(request, where, message)
     fields = " and ".join(f"spec.{field}" for field in steps.policy["fields"])
-    if operator.gitops_tool:
+    tool, release = _fields.gitops_tool(operator.policy), _fields.helm_release(operator.policy)
+    if tool:
         # Nodes would be left with labels that name keys which the restored config lacks.
         severity = WARNING if "takeover" in request.settings["allow"] else ERROR
-        message = f"{operator.gitops_tool} manages it, and would write {fields} back."
+        message = f"{tool} manages it, and would write {fields} back."
         fix = f"Instead, {_EXPORT}. If it is set to leave those fields alone, add takeover to gpu_sharing_allow."
         yield Finding(severity, "operator-managed", where, message, fix)
-    elif operator.helm_release:
-        message = f"an upgrade of the Helm release {operator.helm_release} can write {fields} back."
+    elif release:
+        message = f"an upgrade of the Helm release {release} can write {fields} back."
         yield Finding(WARNING, "operator-managed", where, message, f"Run install after each one, or {_EXPORT}.")
 
 

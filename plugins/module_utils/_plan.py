@@ -7,7 +7,7 @@ from collections.abc import Sequence, Set
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from . import _clouds, _mig, _resources
+from . import _clouds, _marks, _mig, _resources
 from ._findings import ERROR, NOTE, WARNING, Finding, listing, nearest
 from ._names import PROFILE_LABEL
 from ._objects import labels_of, offered
@@ -15,6 +15,7 @@ from ._observe import NodeView, Observation
 from ._profiles import Profile, sales
 from ._resources import Resources
 from ._slices import card_matches, product_matches
+from ._stack import TAKEN
 from ._table import amounts, table
 
 PLANNED, UNKNOWN, UNMATCHED, PROVIDER = "planned", "unknown", "unmatched", "provider"
@@ -108,7 +109,10 @@ def _plan_node(
 def _matches(profile: Profile, names: set[str], view: NodeView) -> bool | None:
     """None where the answer depends on a card that is not known."""
     match = profile["match"]
-    if (names and view.name not in names) or not match.get("labels", {}).items() <= labels_of(view.node).items():
+    # A label that we changed to move a plugin away still counts as it was.
+    earlier = _marks.labels_before(view.node)
+    labels = {key: earlier.get(key, value) if value == TAKEN else value for key, value in labels_of(view.node).items()}
+    if (names and view.name not in names) or not match.get("labels", {}).items() <= labels.items():
         return False
     if "product" not in match:
         return True

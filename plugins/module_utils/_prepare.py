@@ -102,6 +102,7 @@ def prepare(verb: str, request: Request, hosts: Sequence[Host], charts: str, scr
     returning = {name for name, goal in steps.all_goals.items() if goal["mark"] and not goal["profile"]}
     awaited = steps.held.keys() & {step["node"] for step in on_hosts.values()}
     plan = plan.without_resources(steps.held.keys(), "unchanged").without_resources(returning, "the Operator's own")
+    plan = plan.without_resources(set(steps.returning), "its earlier plugin's")
     plan = plan.without_resources(awaited, "known once its driver works")
     steps.unfinished = [name for name in steps.unfinished if name not in awaited]
     first = _host_steps.table(on_hosts)
@@ -152,6 +153,8 @@ def _require_rights_for_steps(cluster: Cluster, installed: Installed, steps: Ste
         has_scheduler = installed.scheduler or _scheduler.is_on(steps.wanted.get(GPUSHARE))
         rights = _preflight.TO_SCHEDULE if has_scheduler else _preflight.TO_RUN_AGENT if steps.wanted else {}
         _preflight.require_rights(cluster, installed.namespace_name, rights)
+    for edit in [*steps.set_aside, *steps.bring_back]:
+        _preflight.require_rights(cluster, edit["namespace"], {("apps", f"{edit['kind'].lower()}s", True): "get patch"})
 
 
 def _naming_in_labels(seen: Observation) -> str:

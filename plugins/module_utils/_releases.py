@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from . import _adoption, _clouds, _operator_values, _scheduler, _stack
+from . import _adoption, _clouds, _operator_values, _rivals, _scheduler, _stack
 from ._cluster import Object
 from ._installed import STAMP_ANNOTATION, Installed
 from ._names import PROFILE_LABEL, PYTHON_IMAGE, STRATEGY_LABEL, mirrored
@@ -245,12 +245,16 @@ def _yaml_text(word: str) -> str:
 
 def _gpushare(site: Site) -> Object:
     profiles, request = site.plan.profiles, site.request
+    scheduler = _scheduler.values(site.agent_nodes, site.installed.version, request.settings["registry"])
+    if not site.agent_nodes and _rivals.schedulers(site.installed):
+        # Until a node is ours, the name stays with the older one.
+        scheduler["enabled"] = False
     return {
         "image": request.image,
         "imagePullPolicy": "Never" if request.imports_image else "IfNotPresent",
         "imagePullSecrets": _pull_secrets(request),
         "nodeSelector": {STRATEGY_LABEL: "gpushare", **request.image_label},
         "profiles": [for_chart(profile) for profile in profiles if profile["strategy"] == "gpushare"],
-        "scheduler": _scheduler.values(site.agent_nodes, site.installed.version, request.settings["registry"]),
+        "scheduler": scheduler,
         **_operator_values.for_agent(site.installed),
     }

@@ -10,7 +10,7 @@ from ._cluster import Object
 from ._controllers import Controller
 from ._findings import WARNING, Finding, listing
 from ._names import PROFILE_LABEL
-from ._objects import dig, full_name, labels_of, name_of, profile_in_force, report_of, requested
+from ._objects import controller_of, dig, full_name, labels_of, name_of, profile_in_force, report_of, requested
 from ._plan import Plan
 from ._slices import Card
 
@@ -63,7 +63,7 @@ def _makers(pods: Sequence[Object], controllers: Sequence[Controller]) -> dict[s
     """Each workload with the spec of its next pod. A pod stands in for a controller that was not read."""
     makers = {}
     for pod in pods:
-        owner = next((o for o in dig(pod, "metadata", "ownerReferences") or [] if o.get("controller")), None)
+        owner = controller_of(pod)
         if owner:
             kind, name, revision = owner["kind"].lower(), owner["name"], labels_of(pod).get("pod-template-hash")
             if kind == "replicaset" and revision:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 
-from . import _policy, _trouble
+from . import _fields, _policy, _trouble
 from ._arrival import DOUBT_SECONDS
 from ._cluster import Cluster, Object
 from ._findings import GpuError, listing
@@ -45,7 +45,7 @@ def _missing(cluster: Cluster, namespace: str, pods: list[Object]) -> str | None
     # The Operator leaves its DaemonSets alone while there is no GPU node.
     if lagging and cluster.list("/api/v1/nodes", metadata_only=True, labelSelector="nvidia.com/gpu.present=true"):
         return f"the GPU Operator has not updated {listing(lagging)}"
-    if dig(_policy.value(policy, CONFIG), "name") == CONFIG_MAP:
+    if dig(_fields.value(policy, CONFIG), "name") == CONFIG_MAP:
         return None
 
     # Our ConfigMap is about to go, and a pod that mounts it could not start again.

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass, field
 
-from . import _arrival, _goals, _marks, _preflight, _snapshot
+from . import _arrival, _goals, _marks, _preflight, _rivals, _snapshot
 from ._arrival import DOUBT_SECONDS, DOUBTFUL, FAILED, WAITING, Missing
 from ._cluster import Cluster, Object
 from ._findings import GpuError, listing
@@ -83,6 +83,7 @@ class Settling:
                 yield from self._until(name, lambda: self._clear(name, goal))
             if goal["stop"]:
                 self._amend(name, cordon=True, labels=goal["stop"])
+                yield from self._until(name, lambda: self._rival_pod(name, goal))
                 yield from self._until(name, lambda: _arrival.before_withdrawal(name, goal, self._snapshot))
             if goal["wait"]:
                 return
@@ -102,6 +103,11 @@ class Settling:
         if goal["profile"]:
             return _arrival.before_goal(name, goal, goal["profile"], self._snapshot)
         return _arrival.before_return(name, goal, self._snapshot)
+
+    def _rival_pod(self, name: str, goal: Goal) -> Missing | None:
+        pods = unfinished_pods(self.cluster, name) if goal["rivals"] else []
+        left = [full_name(pod) for pod in pods if _rivals.owner_of(pod) in goal["rivals"]]
+        return Missing(WAITING, f"pod {left[0]} has not ended; has its DaemonSet been written back?") if left else None
 
     def _lay_out(self, name: str, layout: str, labels: Mapping[str, str]) -> Course:
         now = labels_of(self._snapshot.nodes[name])
@@ -143,8 +149,8 @@ class Settling:
         pods = unfinished_pods(self.cluster, name)
         listed = {pod["uid"] for pod in goal["evict"]}
         # Where the plugin leaves, that takes in pods which came after the plan was made.
-        doomed = _goals.holders(pods, set(goal["former"])) if goal["stop"] else []
-        doomed = doomed or [pod for pod in pods if pod["metadata"]["uid"] in listed]
+        listed |= {pod["metadata"]["uid"] for pod in _goals.holders(pods, set(goal["former"])) if goal["stop"]}
+        doomed = [pod for pod in pods if pod["metadata"]["uid"] in listed - set(goal["spared"])]
         if doomed and not self.may_evict:
             return Missing(FAILED, f"{listing(map(full_name, doomed))} took a GPU meanwhile; stop it, or allow evict")
 

@@ -51,6 +51,8 @@ NVIDIA_STRATEGIES = (*PLUGIN_STRATEGIES, "mig")
 # The strategy label's value while a node is between two plugins; no DaemonSet selects it.
 CHANGING = "changing"
 GPU_TAINT = "nvidia.com/gpu=present:NoSchedule"
+# The label of a node that another plugin was moved off, and the value that we give to a label of its selector.
+TAKEN_LABEL, TAKEN = "fractional.gpu/taken-over", "taken-over"
 
 CONFIG_MAP = f"{BASE}-plugin-config"
 # No label value begins with an underscore, so no profile can have this key.

@@ -5,7 +5,21 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from . import _adoption, _clouds, _goals, _marks, _mig, _operator_values, _policy, _releases, _scheduler, _stack
+from . import (
+    _adoption,
+    _clouds,
+    _fields,
+    _goals,
+    _marks,
+    _mig,
+    _operator_values,
+    _policy,
+    _releases,
+    _rivals,
+    _scheduler,
+    _stack,
+    _takeover,
+)
 from ._cluster import Object
 from ._goals import Goal
 from ._installed import NAMESPACE_LABEL, OPERATOR_NOTE, Installed
@@ -16,6 +30,7 @@ from ._observe import NodeView, Observation
 from ._plan import PLANNED, UNKNOWN, NodePlan, Plan
 from ._profiles import Profile
 from ._request import IMAGE_LABEL_PREFIX, Request
+from ._rivals import Rival
 from ._stack import (
     BASE,
     CONFIG_LABEL,
@@ -28,6 +43,7 @@ from ._stack import (
     OPERATOR,
     PLUGIN_SWITCH,
 )
+from ._takeover import Rivals
 
 _NAMESPACE_LABELS = {NAMESPACE_LABEL: "true", "pod-security.kubernetes.io/enforce": "privileged"}
 OWNS_NFD_API = "nfd_api_created"
@@ -50,10 +66,15 @@ class Steps:
     # The name and the wanted fields of an adopted ClusterPolicy that differs from them.
     policy: Object | None = None
     await_operator: bool = False
+    # Other people's plugins and schedulers.
+    set_aside: list[_takeover.Edit] = field(default_factory=list)
     marks_first: list[Mark] = field(default_factory=list)
     goals: dict[str, Goal] = field(default_factory=dict)
     remove_releases: list[str] = field(default_factory=list)
+    bring_back: list[_takeover.Edit] = field(default_factory=list)
     marks_last: list[Mark] = field(default_factory=list)
+    # The nodes that their earlier plugin is to serve again.
+    returning: list[str] = field(default_factory=list)
     # The base release once more, as it can be only when all nodes have changed: without unused keys, with its default.
     releases_last: dict[str, Object] = field(default_factory=dict)
     # What to do about our scheduler once the nodes are settled; None if it runs and nothing concerns it.
@@ -115,16 +136,23 @@ def for_install(plan: Plan, seen: Observation, installed: Installed, request: Re
         _deploy(steps, plan, seen, installed, request, {node.view.name for node in sharing}, agent_nodes)
 
     disturbed = _change_operator(steps, plan, seen, installed, request)
+    rivals, away = _takeover.rivals(seen, installed), {}
     for node in sharing:
-        _share(steps, node, plan, installed, request, node.view.name in disturbed)
+        name = node.view.name
+        away[name] = _takeover.displaced(rivals[name], dig(node.profile, "strategy"))
+        _share(steps, node, plan, installed, request, name in disturbed, away[name])
     steps.verify = [node.view.name for node in sharing]
     for name in disturbed:
         if name not in steps.goals:
             _release(steps, seen.nodes[name], installed, is_ours=True, operator_stays=True)
         steps.goals_first[name] = {**steps.goals[name], "wait": True}
+    schedules = _scheduler.is_on(steps.wanted.get(GPUSHARE))
+    _hand_over(steps, seen, installed, rivals, away)
+    for edit in _takeover.scheduler_edits(installed, stopped=schedules and bool(agent_nodes)):
+        (steps.set_aside if edit["fields"] else steps.bring_back).append(edit)
     is_touched = GPUSHARE in steps.releases or any(goal["stop"] for goal in steps.goals.values())
-    if _scheduler.is_on(steps.wanted.get(GPUSHARE)) and (is_touched or not _scheduler.is_up(installed.scheduler)):
-        steps.scheduler = _scheduler.Step(awaited=bool(agent_nodes), required=False)
+    if schedules and (is_touched or not _scheduler.is_up(installed.scheduler)):
+        steps.scheduler = _scheduler.Step(awaited=bool(agent_nodes), required=bool(_rivals.schedulers(installed)))
     return steps
 
 
@@ -147,6 +175,8 @@ def for_uninstall(seen: Observation, installed: Installed, request: Request) -> 
             _release(steps, view, installed, name in ours, operator_stays)
 
     record = _marks.record_of(installed.namespace)
+    _hand_over(steps, seen, installed, _takeover.rivals(seen, installed), {})
+    steps.bring_back += [] if steps.held else _takeover.scheduler_edits(installed, stopped=False)
     if steps.held and installed.scheduler:
         steps.scheduler = _scheduler.Step(awaited=bool(_held_agents(steps, seen, installed)), required=False)
     if not steps.held:
@@ -215,19 +245,39 @@ def _beyond_the_image(node: NodePlan, seen: Observation, request: Request) -> bo
     return needs_import and not has_it and any(view.host for view in seen.nodes.values())
 
 
-def _share(steps: Steps, node: NodePlan, plan: Plan, installed: Installed, request: Request, disturbed: bool) -> None:
+def _hand_over(steps: Steps, seen: Observation, installed: Installed, rivals: Rivals, away: Rivals) -> None:
+    """`away` are those of the rivals that must be off the nodes which we share."""
+    for edit in _takeover.plugin_edits(installed, away, [seen.nodes[name] for name in steps.held]):
+        (steps.set_aside if edit["fields"] else steps.bring_back).append(edit)
+    steps.returning = [name for name in steps.goals if name not in away and rivals[name]]
+    for name in steps.returning:
+        if any(rival.is_there for rival in rivals[name]):
+            # It is back already, and may offer the same resource, which then never falls to 0.
+            steps.goals[name]["former"] = []
+
+
+def _share(
+    steps: Steps,
+    node: NodePlan,
+    plan: Plan,
+    installed: Installed,
+    request: Request,
+    disturbed: bool,
+    rivals: list[Rival],
+) -> None:
     view, profile = node.view, node.profile or {}
     by_agent = profile["strategy"] == "gpushare"
     labels = {LAYOUT_LABEL: _mig.DISABLED} if LAYOUT_LABEL in _marks.our_labels(view.node) else {}
     labels.update(pool_labels(profile, plan, installed, request))
     labels.update(product_label(view))
     labels.update(request.image_label if by_agent else {})
+    labels.update(_takeover.labels(rivals))
     taints = [_stack.GPU_TAINT] if request.settings["taint"] else []
     last = Mark(kind="Node", name=view.name, labels=labels, taints=taints, drop_report=not by_agent, forget=False)
 
-    goal = steps.goals[view.name] = _goals.to_share(
-        view, profile, node.resources or {}, last, installed.home, disturbed, request.image
-    )
+    goal = _goals.to_share(view, profile, node.resources or {}, last, installed.home, disturbed, request.image)
+    goal = _takeover.amended(goal, view, last, rivals, installed, request, disturbed) if by_agent else goal
+    steps.goals[view.name] = goal
     if not goal["stop"]:
         # The running agent needs its image's label until its successor has taken over.
         old_images = {k: v for k, v in _marks.our_labels(view.node).items() if k.startswith(IMAGE_LABEL_PREFIX)}
@@ -260,7 +310,7 @@ def _change_operator(steps: Steps, plan: Plan, seen: Observation, installed: Ins
         return []
     wanted = _adoption.fields(operator, plan.profiles, plan.mig_naming)
     if installed.adoptable:
-        patch = _policy.patch_for(operator.policy, wanted)
+        patch = _fields.patch_for(operator.policy, wanted)
         steps.policy = {"name": name_of(operator.policy), "fields": wanted} if patch else None
         restarts, renaming = "spec" in patch, _adoption.renames(operator, wanted)
     else:
@@ -319,7 +369,7 @@ def _deploy(
     lasting = retired & {key for name, key in keys.items() if name not in sharing and name not in steps.goals}
     steps.wanted = {BASE: _releases.base(site, sorted(retired)), **wanted}
     first, last = steps.wanted[BASE], _releases.base(site, sorted(lasting))
-    if installed.adoptable and dig(_policy.value(installed.adoptable.policy, _policy.CONFIG), "name") != CONFIG_MAP:
+    if installed.adoptable and dig(_fields.value(installed.adoptable.policy, _policy.CONFIG), "name") != CONFIG_MAP:
         # Adoption restarts the plugin everywhere, and would bring every node to the catch-all before its turn.
         first = {**first, "defaultProfile": ""}
     if last != first:

@@ -15,7 +15,7 @@ options:
 
 from typing import Any
 
-from ..module_utils import _leftovers, _module, _policy, _rollout
+from ..module_utils import _fields, _leftovers, _module, _policy, _rollout
 from ..module_utils._cluster import CONNECTION_OPTIONS, Cluster
 
 ARGUMENTS = {
@@ -33,14 +33,13 @@ def work(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
         kept = [] if check_mode else _leftovers.undo_operator(cluster, params["undo"])
         return {"changed": True, "warnings": [_leftovers.why_kept(name) for name in kept]}
 
-    change = _policy.apply(cluster, policy["name"], policy["fields"], check_mode) if policy else None
+    diff = None
+    if policy:
+        path, title = f"{_policy.POLICIES}/{policy['name']}", f"ClusterPolicy {policy['name']}"
+        diff = _fields.apply(cluster, path, title, policy["fields"], check_mode)
     if not check_mode:
         _rollout.wait(cluster, params["namespace"], params["timeout"])
-    if not change:
-        return {"changed": False}
-    header = f"ClusterPolicy {policy['name']}"
-    diff = {"before_header": header, "before": change[0], "after_header": header, "after": change[1]}
-    return {"changed": True, "diff": diff}
+    return {"changed": True, "diff": diff} if diff else {"changed": False}
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 They run on the lab's stand-ins, and on NVIDIA's own chart and programs where LAB_UPSTREAM holds them.
 """
 
+import contextlib
 import json
 import os
 import re
@@ -60,18 +61,23 @@ def state(lab):
 @pytest.fixture(scope="class")
 def before(lab, play):
     config = {"create": True, "name": "by-hand", "default": "three", "data": BY_HAND}
-    values = {**WITHOUT, "driver": {"enabled": False}, "toolkit": {"enabled": False}}
+    with their_operator(lab, devicePlugin={"config": config}):
+        eventually(lambda: (lab.offered("tower"), lab.offered("rack")) == ({GPU: 3}, {GPU: 3}))
+        eventually(lambda: state(lab)[2]["rack"][0].get("nvidia.com/mig.config.state") == "success")
+        yield state(lab)
+
+
+@contextlib.contextmanager
+def their_operator(lab, **more):
+    values = {**WITHOUT, "driver": {"enabled": False}, "toolkit": {"enabled": False}, **more}
     runtime_class = lab.get("runtimeclass", "nvidia")
     lab.kubectl("create", "namespace", "platform")
     lab.kubectl("label", "namespace", "platform", "pod-security.kubernetes.io/enforce=privileged")
-    text = json.dumps({**values, "devicePlugin": {"config": config}})
-    run("helm", "install", "theirs", *CHART, "--values=-", stdin=text, check=True)
+    run("helm", "install", "theirs", *CHART, "--values=-", stdin=json.dumps(values), check=True)
     if "UPSTREAM_DATA" in os.environ:
         real_crd = f"{os.environ['UPSTREAM_DATA']}/gpu-operator-26.7.0.clusterpolicy-crd.yaml"
         lab.kubectl("apply", "--server-side", "--force-conflicts", "-f", real_crd)
-    eventually(lambda: (lab.offered("tower"), lab.offered("rack")) == ({GPU: 3}, {GPU: 3}))
-    eventually(lambda: state(lab)[2]["rack"][0].get("nvidia.com/mig.config.state") == "success")
-    yield state(lab)
+    yield
 
     lab.kubectl("delete", "pods", "--all")
     run("helm", "uninstall", "theirs", "--namespace=platform", check=True)

@@ -27,6 +27,7 @@ class FakeCluster:
         if method == "GET":
             return self.get(path)
         after = merged(self.get(path), body)
+        after["metadata"].pop("managedFields", None)
         if "dryRun" not in (query or {}):
             self.objects[path] = after
         return after

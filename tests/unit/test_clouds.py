@@ -7,7 +7,7 @@ import pytest
 from plugins.module_utils import _steps
 from tests.support import DEFAULT, codes, discovered, node, plan
 from tests.unit.clouds import OPT_OUT, aks, eks, gke
-from tests.unit.planning import FRESH, daemon_set, install
+from tests.unit.planning import FRESH, daemon_set, install, operator
 
 GPU = {"nvidia.com/gpu": 1}
 SLICED = {"name": "p", "strategy": "time-slicing", "replicas": 4}
@@ -61,9 +61,17 @@ def test_gke_needs_the_operator_and_gets_googles_installer_and_paths():
     assert (values["driver"]["enabled"], releases["gpu-sharing"]["gkeDriverInstaller"]) == (False, {"enabled": True})
     assert values["hostPaths"]["driverInstallDir"] == values["toolkit"]["installDir"] == "/home/kubernetes/bin/nvidia"
 
-    theirs = replace(FRESH, daemon_sets=[{**daemon_set("pause"), "metadata": {"name": "nvidia-driver-installer"}}])
+    installer = {**daemon_set("pause"), "metadata": {"name": "nvidia-driver-installer", "namespace": "kube-system"}}
+    theirs = replace(FRESH, daemon_sets=[installer])
     releases = install(nodes, [], [SLICED], installed=theirs, stack="operator")[0].releases
     assert "gkeDriverInstaller" not in releases["gpu-sharing"]
+
+
+def test_gpushare_on_gke_needs_no_host_once_the_nodes_can_pull_its_image():
+    nodes = [gke(labels={**OPT_OUT, **T4, "nvidia.com/gpu.deploy.device-plugin": "false"})]
+    assert "image-cannot-reach" in codes(install(nodes, [], installed=operator())[1])
+    steps, findings = install(nodes, [], installed=operator(), image_push="example.com/gpushare")
+    assert (codes(findings), steps.push_image, steps.verify) == (["pool-labels"], True, ["gke-1"])
 
 
 @pytest.mark.parametrize(("labels", "refused"), [({}, True), ({"nvidia.com/gpu.deploy.operands": "false"}, False)])

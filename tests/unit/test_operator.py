@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from plugins.module_utils import _arrival, _guards, _leftovers, _marks, _policy, _preflight, _selectors, _steps
+from plugins.module_utils import _arrival, _fields, _guards, _leftovers, _marks, _preflight, _selectors, _steps
 from plugins.module_utils._installed import Release
 from plugins.module_utils._observe import observe
 from plugins.module_utils._snapshot import Snapshot
@@ -42,7 +42,7 @@ def adopt(nodes, profiles, installed=None, pods=(), **settings):
 
 
 def patched(policy, fields):
-    return _marks.merged(policy, _policy.patch_for(policy, fields))
+    return _marks.merged(policy, _fields.patch_for(policy, fields))
 
 
 def after(installed, steps):
@@ -227,8 +227,8 @@ def test_any_series_of_changes_to_a_policy_is_idempotent_and_undone_exactly(spec
     policy = original = {"metadata": {"annotations": {}}, "spec": spec}
     for fields in changes:
         policy = patched(policy, fields)
-        assert all(_policy.value(policy, field) == value for field, value in fields.items())
-        assert _policy.patch_for(policy, fields) == {}
+        assert all(_fields.value(policy, field) == value for field, value in fields.items())
+        assert _fields.patch_for(policy, fields) == {}
     assert patched(policy, {}) == original
 
 
@@ -294,7 +294,7 @@ def test_uninstall_leaves_what_was_committed_after_an_install():
     adopted = replace(adopted, config={"metadata": {"annotations": {**notes, "fractional.gpu/exported": "true"}}})
     steps = _steps.for_uninstall(observe([], [], []), adopted, request())
     policy = patched(adopted.operator.policy, steps.policy["fields"])
-    assert (policy["spec"], _policy.recorded(policy)) == (adopted.operator.policy["spec"], {})
+    assert (policy["spec"], _fields.recorded(policy)) == (adopted.operator.policy["spec"], {})
     assert steps.releases_last["gpu-sharing"]["pluginConfig"] == {"create": False}
 
 

@@ -21,8 +21,9 @@ argument_specs:
       gpu_sharing_allow:
         description: >-
           Consent to disruption. Without evict, a run that would take GPUs from running pods stops first. Without
-          takeover, so does one that would replace what somebody has set up on a GPU Operator. Without reboot, so does
-          one for which a host must be drained and rebooted, or the MIG manager may reboot a node.
+          takeover, so does one that would replace another device plugin, an older gpushare scheduler, or what somebody
+          has set up on a GPU Operator. Without reboot, so does one for which a host must be drained and rebooted, or
+          the MIG manager may reboot a node.
         type: list
         elements: str
         choices: [evict, reboot, takeover]

@@ -1,0 +1,35 @@
+"""Edits other people's plugins and schedulers, and sees that a plugin has come back."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from . import _fields
+from ._cluster import Cluster, Object
+from ._findings import WARNING, Finding
+from ._objects import is_ready, name_of, offered
+from ._takeover import Edit
+from ._wait import polls
+
+# It may have been broken before we came, so its return is not worth a long wait, or a failure.
+_RETURN_SECONDS = 60
+
+
+def apply(cluster: Cluster, edits: Sequence[Edit], dry_run: bool) -> list[Object]:
+    diffs = []
+    for edit in edits:
+        path = f"/apis/apps/v1/namespaces/{edit['namespace']}/{edit['kind'].lower()}s/{edit['name']}"
+        title = f"{edit['kind']} {edit['namespace']}/{edit['name']}"
+        diffs.append(_fields.apply(cluster, path, title, edit["fields"], dry_run))
+    return [diff for diff in diffs if diff]
+
+
+def await_return(cluster: Cluster, names: Sequence[str], timeout: int) -> list[str]:
+    """Returns a warning for each node that offers nothing."""
+    for _ in polls(min(timeout, _RETURN_SECONDS)):
+        nodes = [node for node in cluster.list("/api/v1/nodes") if name_of(node) in names and is_ready(node)]
+        silent = [name_of(node) for node in nodes if not offered(node)]
+        if not silent:
+            break
+    message, fix = "its earlier plugin may run there again, but offers nothing yet.", "See that plugin's log."
+    return [str(Finding(WARNING, "plugin-not-back", f"node {name}", message, fix)) for name in silent]

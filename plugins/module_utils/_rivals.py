@@ -1,0 +1,127 @@
+"""Other people's GPU device plugins and gpushare schedulers, and how each can be kept away. Pure."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from . import _controllers, _fields, _goals, _marks
+from ._cluster import Object
+from ._controllers import REQUIRED
+from ._fields import Fields
+from ._installed import Installed
+from ._names import SCHEDULER_NAME
+from ._objects import controller_of, dig, full_name, labels_of, mapping, name_of
+from ._observe import NodeView, Observation
+from ._stack import TAKEN_LABEL
+
+# The plugins of AMD, EFA and RDMA have like names, and must stay.
+_PLUGINS = re.compile(r"nvidia/k8s-device-plugin|nvidia-(gpu-)?device-plugin|uk8s-device-plugin|gpushare|metagpu")
+_AFFINITY = "template.spec.affinity"
+_KEEP_OFF = {"key": TAKEN_LABEL, "operator": "DoesNotExist"}
+
+
+class Rival(NamedTuple):
+    """A plugin that has a node, or would have it but for us."""
+
+    daemon_set: Object
+    # The label that only its selector reads, if there is one. Otherwise its affinity must change.
+    switch: str | None
+    selects_node: bool
+    has_pod: bool
+
+    @property
+    def is_there(self) -> bool:
+        return self.selects_node or self.has_pod
+
+
+def plugins(installed: Installed) -> list[Object]:
+    def is_plugin(item: Object) -> bool:
+        spec = _spec(item)
+        containers = spec.get("containers", [])
+        words = " ".join(w for c in containers for w in [c["name"], c.get("image", ""), *c.get("command", [])])
+        return serves_kubelet(spec) and bool(_PLUGINS.search(words)) and "gpushare.agent" not in words
+
+    others = [item for item in installed.daemon_sets if item["metadata"]["namespace"] not in installed.home]
+    return [item for item in others if is_plugin(item) or _fields.recorded(item)]
+
+
+def serves_kubelet(pod_spec: Object) -> bool:
+    return any("device-plugins" in (dig(volume, "hostPath", "path") or "") for volume in pod_spec.get("volumes", []))
+
+
+def schedulers(installed: Installed) -> list[Object]:
+    """Those that answer to our scheduler's name, unless their owner has stopped them."""
+
+    def has_the_name(item: Object) -> bool:
+        words = [w for c in _spec(item).get("containers", []) for w in [*c.get("command", []), *c.get("args", [])]]
+        return name_of(item) == SCHEDULER_NAME or f"--scheduler-name={SCHEDULER_NAME}" in words
+
+    others = [item for kind, item in installed.controllers if kind == "deployment" and item is not installed.scheduler]
+    return [item for item in others if has_the_name(item) and _fields.before(item, "replicas") != 0]
+
+
+def owner_of(pod: Object) -> str | None:
+    """The full name of the pod's DaemonSet."""
+    owner = controller_of(pod)
+    return f"{pod['metadata']['namespace']}/{owner['name']}" if owner.get("kind") == "DaemonSet" else None
+
+
+def switches(daemon_set: Object, seen: Observation, installed: Installed) -> list[str]:
+    """The labels of its selector that are free to change. One with a prefix is some program's, which writes it back."""
+    keys = [key for key in mapping(_spec(daemon_set), "nodeSelector") if "/" not in key]
+    others = [_controllers.pod_spec(entry) for entry in installed.controllers if entry[1] is not daemon_set]
+    others += [pod["spec"] for pod in seen.pods if owner_of(pod) != full_name(daemon_set)] if keys else []
+    read = {key for spec in others for key in mapping(spec, "nodeSelector")}
+    terms = [term for spec in others for term in _controllers.required_terms(spec)]
+    read |= {rule["key"] for term in terms for rule in term.get("matchExpressions") or []}
+    return [key for key in keys if key not in read]
+
+
+def on_node(view: NodeView, daemon_set: Object, free: Sequence[str]) -> Rival | None:
+    spec, labels = _spec(daemon_set), labels_of(view.node)
+    has_pod = any(owner_of(pod) == full_name(daemon_set) for pod in view.pods)
+    selects_node = _controllers.selects(spec, view.name, labels)
+    owners_spec = {**spec, "affinity": _fields.before(daemon_set, _AFFINITY)}
+    is_moved = not selects_node and TAKEN_LABEL in labels
+    if is_moved and not _controllers.selects(owners_spec, view.name, _marks.labels_before(view.node)):
+        return None
+    if not is_moved and not (selects_node and (has_pod or _controllers.tolerates(spec, view.node))):
+        return None
+    in_use = [key for key in mapping(spec, "nodeSelector") if "/" not in key and key in _marks.our_labels(view.node)]
+    # A cloud may put a pool's labels back.
+    usable = [] if view.pool or _fields.recorded(daemon_set) else free
+    return Rival(daemon_set, next(iter([*in_use, *usable]), None), selects_node, has_pod)
+
+
+def keeping_off(daemon_set: Object) -> Fields:
+    """The new affinity is a new template, which under a rolling update would restart its pods on all other nodes."""
+    affinity = _fields.before(daemon_set, _AFFINITY) or {}
+    terms = []
+    for term in _controllers.required_terms({"affinity": affinity}) or [{}]:
+        rules = [rule for rule in term.get("matchExpressions") or [] if rule != _KEEP_OFF]
+        terms.append({**term, "matchExpressions": [*rules, _KEEP_OFF]})
+    return {
+        _AFFINITY: _marks.merged(affinity, {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": terms}}}),
+        "updateStrategy.type": "OnDelete",
+    }
+
+
+def obstacle(rival: Rival, view: NodeView) -> str | None:
+    """Why it cannot be moved, if it cannot."""
+    if _goals.is_under_mps(view):
+        return "it runs MPS there, whose daemon would keep the cards to itself"
+    return None if rival.switch else keeper(rival.daemon_set)
+
+
+def keeper(item: Object) -> str | None:
+    """Who would undo an edit at once."""
+    if labels_of(item).get("addonmanager.kubernetes.io/mode") == "Reconcile":
+        return "the cluster's add-on manager would undo an edit to it"
+    owner = controller_of(item)
+    return f"{owner['kind']} {owner['name']} would undo an edit to it" if owner else None
+
+
+def _spec(item: Object) -> Object:
+    return mapping(item, "spec", "template", "spec")

@@ -1,0 +1,105 @@
+"""What it takes to have a node that another plugin serves, and to give it back. Pure."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TypedDict
+
+from . import _fields, _goals, _marks, _rivals
+from ._cluster import Object
+from ._fields import Fields
+from ._goals import Goal
+from ._installed import Installed
+from ._marks import Mark
+from ._names import PROFILE_LABEL
+from ._objects import foreign_pods, full_name, gpu_resources, labels_of, name_of, our_resources
+from ._observe import NodeView, Observation
+from ._request import Request
+from ._rivals import Rival
+from ._stack import TAKEN, TAKEN_LABEL
+
+# By node.
+Rivals = Mapping[str, Sequence[Rival]]
+
+
+class Edit(TypedDict):
+    """Without fields, the object gets its earlier ones back."""
+
+    kind: str
+    namespace: str
+    name: str
+    fields: Fields
+
+
+def rivals(seen: Observation, installed: Installed) -> dict[str, list[Rival]]:
+    found: dict[str, list[Rival]] = {name: [] for name in seen.nodes}
+    for daemon_set in _rivals.plugins(installed):
+        free = _rivals.switches(daemon_set, seen, installed)
+        for name, view in seen.nodes.items():
+            found[name] += filter(None, [_rivals.on_node(view, daemon_set, free)])
+    return found
+
+
+def displaced(found: Sequence[Rival], strategy: str) -> list[Rival]:
+    """Only gpushare moves a plugin away, but one that has been moved must stay away from any plugin of ours."""
+    return [rival for rival in found if strategy == "gpushare" or not rival.selects_node]
+
+
+def labels(found: Sequence[Rival]) -> dict[str, str]:
+    return {TAKEN_LABEL: "true", **{rival.switch: TAKEN for rival in found if rival.switch}} if found else {}
+
+
+def amended(
+    goal: Goal, view: NodeView, mark: Mark, found: Sequence[Rival], installed: Installed, request: Request, breaks: bool
+) -> Goal:
+    """A gpushare node's goal, in which other plugins' pods stay and are counted unless the user lets them go.
+
+    `breaks` says that the run breaks the node's pods whoever served them.
+    """
+    there = [full_name(rival.daemon_set) for rival in found if rival.is_there]
+    was_theirs = PROFILE_LABEL not in labels_of(view.node) and not installed.default_profile
+    was_theirs = was_theirs and bool(found or installed.adoptable)
+    pods_survive = not goal["stop"] or (was_theirs and not (breaks or goal["layout"] or _goals.is_under_mps(view)))
+    ours = our_resources(view.node) if was_theirs else set(goal["former"])
+    theirs = gpu_resources(view.node, frozenset(goal["resources"])).keys() - ours
+    holders = _goals.holders(view.pods, theirs)
+    holders += [pod for pod in view.pods if pod["metadata"]["uid"] in foreign_pods(view.node) and pod not in holders]
+
+    removes = {"takeover", "evict"} <= set(request.settings["allow"])
+    evict = [] if goal["stop"] and pods_survive else list(goal["evict"])
+    evict += [ref for ref in _goals.refs(holders) if removes and ref not in evict]
+    goal = {**goal, "evict": evict, "spared": [ref["uid"] for ref in _goals.refs(holders) if ref not in evict]}
+    if not (there or goal["stop"]):
+        return goal
+
+    # Two plugins of one resource name would push each other out of kubelet, so ours starts after the other has gone.
+    stop = goal["stop"] or _goals.stopping_labels(_marks.our_labels(view.node), installed.home)
+    former = {*([] if pods_survive else goal["former"]), *(theirs if removes else [])}
+    return {
+        **goal,
+        "former": sorted(former),
+        "lapsing": sorted({*goal["former"], *theirs} - former),
+        "rivals": there,
+        "stop": {**stop, **labels(found)},
+        "mark": mark,
+    }
+
+
+def plugin_edits(installed: Installed, away: Rivals, held: Sequence[NodeView]) -> list[Edit]:
+    edited = {full_name(rival.daemon_set) for found in away.values() for rival in found if not rival.switch}
+    must_stay_off = any(TAKEN_LABEL in labels_of(view.node) for view in held)
+    edits = []
+    for item in _rivals.plugins(installed):
+        if full_name(item) in edited or not must_stay_off:
+            edits += _edit("DaemonSet", item, _rivals.keeping_off(item) if full_name(item) in edited else {})
+    return edits
+
+
+def scheduler_edits(installed: Installed, stopped: bool) -> list[Edit]:
+    fields = {"replicas": 0} if stopped else {}
+    return [edit for item in _rivals.schedulers(installed) for edit in _edit("Deployment", item, fields)]
+
+
+def _edit(kind: str, item: Object, fields: Fields) -> list[Edit]:
+    edit = Edit(kind=kind, namespace=item["metadata"]["namespace"], name=name_of(item), fields=fields)
+    return [edit] if _fields.patch_for(item, fields) else []
