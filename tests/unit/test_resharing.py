@@ -16,6 +16,7 @@ USABLE = T4["memory_total_mib"] - T4["memory_reserved_mib"]
 TENTH, HUNDREDTH = USABLE // 10, USABLE // 100
 TEN = {**DEFAULT, "resource": MEM, "shares": 10}
 HELD = {"uid-llm": [MEM, TENTH, 2]}
+LLM = {"namespace": "team", "name": "llm", "uid": "uid-llm"}
 LEFT_OUT = {"gpus": [{"match": {"index": 0}, "exclude": True}]}
 
 
@@ -87,19 +88,20 @@ def test_a_reshare_changes_no_value_but_the_profiles():
 
 
 @pytest.mark.parametrize(
-    ("state", "evicted", "words"),
+    ("state", "more", "words"),
     [
-        ({"allocatable": 173, "listed": {MEM: 173}}, [], None),
-        ({"allocatable": 200}, [], None),
-        ({"allocatable": 200, "listed": {MEM: 173}}, [], "instead of"),
-        ({"allocatable": 173, "listed": {MEM: 173}, "open": False}, [], "not taking pods"),
-        ({"allocatable": 173, "listed": {MEM: 173}}, [{"namespace": "a", "name": "b", "uid": "uid-llm"}], "counts"),
+        ({"allocatable": 173, "listed": {MEM: 173}}, {}, None),
+        ({"allocatable": 200}, {}, None),
+        ({"allocatable": 200, "listed": {MEM: 173}}, {}, "instead of"),
+        ({"allocatable": 173, "listed": {MEM: 173}, "open": False}, {}, "not taking pods"),
+        ({"allocatable": 173, "listed": {MEM: 173}}, {"evict": [LLM]}, "counts"),
+        ({"allocatable": 200}, {"spared": ["uid-old"]}, "too old to count"),
     ],
 )
-def test_a_node_has_arrived_when_kubelet_publishes_what_the_agent_lists(state, evicted, words):
+def test_a_node_has_arrived_when_kubelet_publishes_what_the_agent_lists(state, more, words):
     profile = {**TEN, "shares": 100}
     on = in_shares(profile, **state)
-    goal = {**goal_for(on, profile), "discovered": None, "evict": evicted}
+    goal = {**goal_for(on, profile), "discovered": None, "evict": [], **more}
     sets = {"gpushare-agent": {"metadata": {"generation": 1}, "status": {"observedGeneration": 1}}}
     snapshot = Snapshot(Home("gpu-sharing"), {"n": on}, {("n", "gpushare-agent"): [agent()]}, sets, [], [])
     missing = _arrival.before_goal("n", goal, goal["profile"], snapshot)
@@ -136,6 +138,12 @@ def test_each_workload_whose_next_pods_can_land_there_is_named_once_with_both_am
     assert (
         found["deployment team/chat"] == f"its next pods get less for 3 {MEM}, {3 * TENTH} -> {3 * HUNDREDTH} MiB on n."
     )
+
+
+def test_a_workload_that_a_taint_keeps_away_is_not_named():
+    tainted = {**in_shares(), "spec": {"taints": [{"key": "team", "effect": "NoSchedule"}]}}
+    changes = _resharing.resized(plan([{**TEN, "shares": 5}], [tainted]), ["n"])
+    assert changes and not list(_resharing.warnings(changes, [pod("queued", None)], []))
 
 
 @pytest.mark.parametrize(("keys", "way"), [({}, None), ({"shares": 5}, "more"), ({"reserve": "1Gi"}, "less")])

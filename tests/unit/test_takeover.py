@@ -149,6 +149,21 @@ def test_a_label_that_a_workload_selects_is_left_as_it_is():
     assert (site.served(), site.nodes["n"]["metadata"]["labels"]["nodeShareGPU"]) == (["other"], "true")
 
 
+def test_a_workload_that_selects_the_label_later_causes_no_edit_without_consent():
+    site = Site(OLDER)
+    site.take(allow=TAKEOVER)
+    site.pods.append(pod("late", None))
+    site.pods[0]["spec"]["nodeSelector"] = {"nodeShareGPU": "true"}
+    assert (site.take().set_aside, site.served()) == ([], ["other"])
+
+
+def test_a_plugin_that_a_taint_keeps_away_is_not_in_the_way():
+    site = Site(NVIDIAS)
+    site.nodes["n"] = {**node("n"), "spec": {"taints": [{"key": "team", "effect": "NoSchedule"}]}}
+    steps, findings = site.plan()
+    assert (findings, steps.set_aside) == ([], [])
+
+
 def test_a_profile_goes_on_matching_the_label_that_moved_the_plugin():
     site, profile = Site(OLDER), {**ON_N, "match": {"labels": {"nodeShareGPU": "true"}}}
     site.take([profile], allow=TAKEOVER)
