@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from . import _preflight, _probe, _trials, _trouble
 from ._cluster import ApiError, Cluster, Object
 from ._findings import GpuError, listing
-from ._names import NO_ROOM
+from ._names import NO_ROOM, NODE_CLOSED
 from ._objects import dig, is_ready, is_unfinished, name_of
 from ._observe import unfinished_pods
 from ._stack import RUNTIME_CLASS
@@ -24,8 +24,6 @@ from ._wait import polls, until
 PUBLISH_SECONDS = 15
 REMOVAL_SECONDS = 60
 _NOBODY = 65534
-# Our scheduler's words for a node in the middle of a re-share or of a kubelet restart, which passes.
-_CLOSED = "gpushare is not taking pods here just now"
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
@@ -258,7 +256,7 @@ def note(probe: Probe, trial: Trial, pod: Object | None, events: Sequence[Object
         probe.failure = "somebody deleted it"
         return
     trouble = line.get("error") or _trouble.of_pod(pod, events)
-    if trouble and _CLOSED in trouble:
+    if trouble and NODE_CLOSED in trouble:
         probe.progress = trouble
         return
     cordoned = dig(trial.node, "spec", "unschedulable") and _trouble.unschedulable(pod)

@@ -247,8 +247,9 @@ def _gpushare(site: Site) -> Object:
     profiles, request = site.plan.profiles, site.request
     scheduler = _scheduler.values(site.agent_nodes, site.installed.version, request.settings["registry"])
     if not site.agent_nodes and _rivals.schedulers(site.installed):
-        # Until a node is ours, the name stays with the older one.
+        # Until a node is ours, the name stays with the older one. The chart refuses `enforce: evict` without ours.
         scheduler["enabled"] = False
+        profiles = [{key: value for key, value in profile.items() if key != "enforce"} for profile in profiles]
     return {
         "image": request.image,
         "imagePullPolicy": "Never" if request.imports_image else "IfNotPresent",

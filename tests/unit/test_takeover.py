@@ -178,7 +178,8 @@ def test_it_returns_node_by_node_but_not_beside_another_strategy_of_ours(daemon_
     assert (site.take().returning, site.served(), site.state[0][1][0]["replicas"]) == (["other"], ["other"], 0)
     site.take([{"name": "a", "match": {"nodes": ["n"]}, "strategy": "exclusive"}])
     assert (site.served(), site.state[0][1]) == (["other"], before[0][1])
-    steps = site.take([{**ON_N, "match": {"product": "*A100*"}}])
+    steps = site.take([{**ON_N, "match": {"product": "*A100*"}, "enforce": "evict"}])
+    assert "enforce" not in steps.wanted["gpushare"]["profiles"][0]
     assert (site.state, steps.wanted["gpushare"]["scheduler"]["enabled"]) == (before, False)
 
 
