@@ -13,10 +13,10 @@ from tests.support import ROOT, module_result, run
 READ = "import json; from plugins.module_utils._nvml import read; print(json.dumps(read()))"
 BOTH = """
 import dataclasses, json
-from gpushare.agent.hardware import read_cards
+from gpushare.agent.hardware import Nvml
 from gpushare.slices import Card
 from plugins.module_utils._nvml import read
-readings = read_cards(), map(Card.from_dict, read()["gpus"])
+readings = [seen.card for seen in Nvml().survey()], map(Card.from_dict, read()["gpus"])
 print(json.dumps([[dataclasses.astuple(card) for card in cards] for cards in readings]))
 """
 
