@@ -22,6 +22,7 @@ _ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _CALL_SECONDS = 5
 # Also how long a dead connection can go unnoticed.
 _WATCH_SECONDS = 60
+_RETRY_SECONDS = 2
 _PAGE = "100"
 
 log = logging.getLogger(__name__)
@@ -47,8 +48,8 @@ class Api:
             retries=False,
         )
 
-    def create(self, collection: str, body: Object) -> None:
-        self._send("POST", collection, {}, body)
+    def create(self, collection: str, body: Object, **query: str) -> None:
+        self._send("POST", collection, query, body)
 
     def patch(self, path: str, body: Object, **query: str) -> None:
         self._send("PATCH", path, query, body)
@@ -141,7 +142,7 @@ class Mirror(Generic[T]):
             except ApiError as error:
                 log.warning("the watch on %s broke and is retried: %s", collection, error)
                 version = None if error.status else version
-            time.sleep(max(0.0, began + 2 - time.monotonic()))
+            time.sleep(max(0.0, began + _RETRY_SECONDS - time.monotonic()))
 
     def _list(self, pages: Iterator[Object]) -> str:
         found = {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import re
 import signal
@@ -13,6 +14,8 @@ from typing import NamedTuple
 # Between TERM and KILL. A container's first process ignores TERM unless it has a handler.
 GRACE_SECONDS = 1.5
 PROC = Path("/proc")
+# Since Linux 5.3, and the same on amd64 and arm64. A Python built against older headers has no functions for them.
+_PIDFD_SEND_SIGNAL, _PIDFD_OPEN = 424, 434
 # Both cgroup drivers and versions have the ID somewhere in a path. CRI-O's monitor is not part of the container.
 _CONTAINER_ID = re.compile(r"(?<![0-9a-f])(?<!conmon-)[0-9a-f]{64}(?![0-9a-f])")
 
@@ -44,12 +47,12 @@ def identify(pid: int, proc: Path = PROC) -> Process | None:
 def stop(process: Process) -> None:
     """Raises OSError if we may not."""
     try:
-        handle = os.pidfd_open(process.pid)
+        handle = _syscall(_PIDFD_OPEN, process.pid, 0)
     except ProcessLookupError:
         return
     try:
         if identify(process.pid) == process:
-            signal.pidfd_send_signal(handle, signal.SIGTERM)
+            _syscall(_PIDFD_SEND_SIGNAL, handle, signal.SIGTERM, 0, 0)
             threading.Timer(GRACE_SECONDS, _kill, [os.dup(handle)]).start()
     except ProcessLookupError:
         return
@@ -59,8 +62,15 @@ def stop(process: Process) -> None:
 
 def _kill(handle: int) -> None:
     with suppress(OSError):
-        signal.pidfd_send_signal(handle, signal.SIGKILL)
+        _syscall(_PIDFD_SEND_SIGNAL, handle, signal.SIGKILL, 0, 0)
     os.close(handle)
+
+
+def _syscall(*arguments: int) -> int:
+    result: int = ctypes.CDLL(None, use_errno=True).syscall(*map(ctypes.c_long, arguments))
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result
 
 
 def _read(name: str, folder: int) -> str:

@@ -1,187 +1,242 @@
 """The agent against a stand-in for kubelet's side of the gRPC protocol. tests/cluster has the real kubelet."""
 
-import json
 import tempfile
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import grpc
 import pytest
 
-from gpushare.agent import node as agent_module
-from gpushare.agent.hardware import AccessLost, CdiSpecs, NoDriver
-from gpushare.agent.kube import ApiError
-from gpushare.agent.protocol import messages
+from gpushare.agent import desk, ledger, residents, switch
+from gpushare.agent.inventory import Stock
+from gpushare.kube import ApiError
 from gpushare.slices import Card
 from tests.support import DEFAULT, MEM, eventually, gpu
+from tests.unit.gpu_node import GpuNode, asking, stock_of
+from tests.unit.kubelet import Kubelet
 
-CARDS = [Card.from_dict(gpu("rtx3060")), Card.from_dict(gpu("t4", 1))]
+# 11 and 14 GiB to sell.
+SMALL, LARGE = CARDS = [Card.from_dict(gpu("rtx3060")), Card.from_dict(gpu("t4", 1))]
 
 
-class Bench:
-    """Plays kubelet and the API server around one agent."""
-
-    def __init__(self, folder):
-        self.folder = folder
-        self.cards, self.profiles, self.label = list(CARDS), [DEFAULT], "default"
-        self.lists, self.channels, self.alive, self.report = {}, {}, set(), None
-        self.name_in_cdi(CARDS)
-        self.start_kubelet()
-        self.agent = agent_module.Agent(self, "n", "uid", folder, CdiSpecs([folder]), self.read_cards)
-
-    def read_cards(self):
-        if isinstance(self.cards, Exception):
-            raise self.cards
-        return self.cards
-
-    def unfinished_pods(self, _node):
-        if isinstance(self.alive, Exception):
-            raise self.alive
-        return self.alive
-
-    def annotate(self, _node, _key, value):
-        self.report = json.loads(value)
-
-    def name_in_cdi(self, cards):
-        spec = {"kind": "nvidia.com/gpu", "devices": [{"name": card.uuid} for card in cards]}
-        for old in self.folder.glob("*.json"):
-            old.unlink()
-        (self.folder / f"nvidia-{len(cards)}.json").write_text(json.dumps(spec))
-
-    def start_kubelet(self):
-        handler = grpc.unary_unary_rpc_method_handler(self.register, messages.Register.FromString)
-        service = grpc.method_handlers_generic_handler("v1beta1.Registration", {"Register": handler})
-        self.kubelet = grpc.server(ThreadPoolExecutor(1), handlers=[service])
-        self.kubelet.add_insecure_port(f"unix://{self.folder}/kubelet.sock")
-        self.kubelet.start()
-
-    def stop_kubelet(self):
-        self.kubelet.stop(None).wait()
-        for channel in self.channels.values():
-            channel.close()
-        for socket in self.folder.glob("*.sock"):
-            socket.unlink()
-        self.lists = {}
-
-    def register(self, request, _context):
-        channel = self.channels[request.resource] = grpc.insecure_channel(f"unix://{self.folder}/{request.endpoint}")
-        stream = channel.unary_stream("/v1beta1.DevicePlugin/ListAndWatch", None, messages.DeviceList.FromString)(b"")
-        threading.Thread(target=self.receive, args=(request.resource, stream, self.lists), daemon=True).start()
-        return b""
-
-    def receive(self, resource, stream, lists):
-        try:
-            for message in stream:
-                lists[resource] = [device.id for device in message.devices]
-        except grpc.RpcError:
-            return
-
-    def allocate(self, ids):
-        request = messages.IdsPerContainer(containers=[messages.Ids(ids=ids)]).SerializeToString()
-        call = self.channels[MEM].unary_unary("/v1beta1.DevicePlugin/Allocate", None, messages.Grants.FromString)
-        return call(request).containers[0]
-
-    def hold(self, uid, ids):
-        entry = {"PodUID": uid, "ResourceName": MEM, "DeviceIDs": {"-1": ids}}
-        (self.folder / "kubelet_internal_checkpoint").write_text(json.dumps({"Data": {"PodDeviceEntries": [entry]}}))
-        self.alive = {uid}
-
-    def step(self):
-        node = {"metadata": {"labels": {"fractional.gpu/profile": self.label}}}
-        self.agent.step(node, {"data": {"profiles.json": json.dumps(self.profiles)}})
-
+class Bench(GpuNode):
     def settles_on(self, counts):
         def reached():
             self.step()
-            return {resource: len(ids) for resource, ids in self.lists.items()} == counts
+            return {name: len(self.kubelet.healthy(name)) for name in list(self.kubelet.lists)} == counts
 
         eventually(reached, seconds=15)
+        self.step()
+
+    def ids(self, card, resource=MEM):
+        return [name for name in self.kubelet.healthy(resource) if name.startswith(card.key)]
+
+    def run(self, uid, ids, resource=MEM, **environment):
+        self.residents.update(None, asking(uid, len(ids), resource=resource, admitted=True))
+        self.kubelet.hold(uid, "c0", resource, ids, **environment)
+
+    def end(self, uid):
+        self.residents.update(self.residents.pods[uid], None)
+
+    def free(self):
+        return [card["free"] for card in self.report["cards"]]
 
 
 @pytest.fixture
 def bench(monkeypatch):
-    monkeypatch.setattr(agent_module, "HARDWARE_SECONDS", 0)
-    monkeypatch.setattr(agent_module, "PODS_SECONDS", 0)
+    monkeypatch.setattr(switch, "NOTICE_SECONDS", 0)
+    monkeypatch.setattr(residents, "_ASK_AGAIN_SECONDS", 0)
     # pytest's own folders are too deep for a socket's path.
     with tempfile.TemporaryDirectory() as folder:
-        made = Bench(Path(folder))
+        kubelet = Kubelet(Path(folder))
+        kubelet.start()
+        made = Bench(kubelet, CARDS)
         made.settles_on({MEM: 11 + 14})
         yield made
         made.agent.stop()
-        made.stop_kubelet()
+        kubelet.stop()
 
 
-def test_a_container_gets_its_card_through_cdi(bench):
-    grant = bench.allocate(bench.lists[MEM][-3:])
-    assert [device.name for device in grant.cdi_devices] == [f"nvidia.com/gpu={CARDS[1].uuid}"]
+def test_a_container_gets_its_card_through_cdi_and_is_told_its_limit(bench):
+    grant = bench.kubelet.allocate(MEM, bench.ids(LARGE)[:3])
+    assert [device.name for device in grant.cdi_devices] == [f"nvidia.com/gpu={LARGE.uuid}"]
     assert {v.name: v.value for v in grant.envs} == {
-        "NVIDIA_VISIBLE_DEVICES": CARDS[1].uuid,
+        "NVIDIA_VISIBLE_DEVICES": LARGE.uuid,
+        "GPUSHARE_CARDS": f"{LARGE.uuid}=3072",
         "GPUSHARE_MEMORY_MIB": "3072",
+        "GPUSHARE_MEMORY_FRACTION": "0.2000",
     }
 
 
-def test_it_registers_again_after_kubelet_restarts_and_is_not_ready_between(bench):
-    bench.stop_kubelet()
-    eventually(lambda: bench.step() or not bench.agent.ready)
-    bench.start_kubelet()
+def test_slices_of_two_cards_or_of_no_list_are_refused(bench):
+    for ids, words in (
+        ([bench.ids(SMALL)[0], bench.ids(LARGE)[0]], "no single GPU has room for 2"),
+        (["z"], "changed"),
+    ):
+        with pytest.raises(grpc.RpcError, match=words):
+            bench.kubelet.allocate(MEM, ids)
+
+
+def test_it_waits_for_its_watch_to_show_the_pod_and_else_takes_the_emptiest_card(bench, monkeypatch):
+    everything = bench.kubelet.healthy(MEM)
+    monkeypatch.setattr(desk, "POD_LAG_SECONDS", 0)
+    assert bench.kubelet.prefer(MEM, everything, [], 2) == bench.ids(LARGE)[:2]
+    monkeypatch.setattr(desk, "POD_LAG_SECONDS", 60)
+    threading.Timer(0.1, bench.residents.update, [None, asking("late", 2)]).start()
+    assert bench.kubelet.prefer(MEM, everything, [], 2) == bench.ids(SMALL)[:2]
+
+
+def test_it_registers_again_after_kubelet_restarts_and_the_node_is_closed_between(bench):
+    bench.kubelet.stop()
+    eventually(lambda: bench.step() or not bench.report["open"])
+    assert not bench.agent.ready
+    bench.kubelet.start()
     bench.settles_on({MEM: 25})
-    bench.step()
-    assert bench.agent.ready
+    assert bench.agent.ready and bench.report["open"]
 
 
 def test_a_card_that_no_cdi_spec_names_is_withheld_with_the_reason(bench):
-    bench.name_in_cdi(CARDS[:1])
-    (bench.folder / "broken.yaml").write_text("{")
+    bench.stock = stock_of([SMALL])._replace(cards=tuple(CARDS))
     bench.settles_on({MEM: 11})
     assert bench.agent.ready
     assert "nvidia-ctk cdi generate" in bench.report["cards"][1]["problem"]
 
 
 def test_without_a_driver_it_offers_nothing_and_says_why(bench):
-    bench.cards = NoDriver("NVML does not start")
+    bench.stock = Stock(problem="NVML does not start")
     bench.settles_on({MEM: 0})
     assert bench.report["problem"] == "NVML does not start"
 
 
-def test_it_makes_way_for_a_new_container_when_its_devices_are_taken(bench):
-    bench.cards = AccessLost("Unknown Error")
-    with pytest.raises(SystemExit, match="Unknown Error"):
-        bench.step()
+def test_a_faulty_card_keeps_only_its_held_slices_and_those_as_unhealthy(bench):
+    held = bench.ids(SMALL)[:2]
+    bench.run("a", held)
+    bench.stock = stock_of(CARDS, faults={SMALL.key: "Xid 79"})
+    bench.settles_on({MEM: 14})
+    assert {name for name, well in bench.kubelet.lists[MEM].items() if not well} == set(held)
 
 
-def test_each_card_is_sold_under_one_name(bench):
+def test_each_card_is_sold_under_one_name_or_left_out(bench):
     bench.profiles = [{**DEFAULT, "gpus": [{"match": {"product": "*T4"}, "resource": "a.b/c", "shares": 4}]}]
     bench.settles_on({MEM: 11, "a.b/c": 4})
+    bench.profiles = [{**DEFAULT, "gpus": [{"match": {"index": 1}, "exclude": True}]}]
+    bench.settles_on({MEM: 11, "a.b/c": 0})
+    assert (bench.report["cards"][1]["slices"], bench.report["cards"][1]["problem"]) == (0, None)
 
 
-def test_a_card_is_not_cut_anew_while_a_pod_holds_the_old_slices(bench):
-    bench.hold("old", bench.lists[MEM][:2])
+def test_old_slices_stay_listed_and_new_ones_take_the_rest_until_their_pod_ends(bench):
+    old = bench.ids(SMALL)[:3]
+    bench.run("old", old)
     bench.profiles = [{**DEFAULT, "unit": "2Gi"}]
-    bench.settles_on({MEM: 7})
-    assert bench.report["cards"][0]["holders"] == {"old": [MEM, 1024, 1]}
-
-    bench.alive = ApiError("down")
-    bench.step()
-    assert bench.report["cards"][0]["slices"] == 0
-
-    bench.alive = set()
+    bench.settles_on({MEM: 3 + 4 + 7})
+    card = bench.report["cards"][0]
+    assert (card["holders"], card["booked"], bench.free()) == ({"old": [MEM, 1024, 2]}, {"old": 3072}, [4, 7])
+    with pytest.raises(grpc.RpcError, match="changed while the pod was starting"):
+        bench.kubelet.allocate(MEM, old)
+    bench.end("old")
     bench.settles_on({MEM: 5 + 7})
 
 
-def test_a_grant_that_the_checkpoint_lacks_as_yet_also_holds_the_card(bench, monkeypatch):
-    monkeypatch.setattr(agent_module, "CHECKPOINT_LAG_SECONDS", 3600)
-    bench.allocate(bench.lists[MEM][:1])
+def test_a_holder_that_the_watch_never_showed_counts_until_the_api_server_denies_it(bench):
+    bench.kubelet.hold("unknown", "c0", MEM, bench.ids(SMALL)[:3])
+    for answer, free in ((ApiError("down"), 8), ({"unknown"}, 8), (set(), 11)):
+        bench.unfinished = answer
+        bench.step()
+        assert bench.free()[0] == free
+
+
+def test_a_grant_that_the_checkpoint_lacks_as_yet_holds_its_memory_though_an_ended_pod_had_the_same(bench, monkeypatch):
+    monkeypatch.setattr(ledger, "CHECKPOINT_LAG_SECONDS", 3600)
+    ids = bench.ids(SMALL)[:4]
+    bench.run("ended", ids)
+    bench.end("ended")
+    bench.kubelet.allocate(MEM, ids)
+    bench.step()
+    assert bench.free()[0] == 7
+    monkeypatch.setattr(ledger, "CHECKPOINT_LAG_SECONDS", 0)
+    bench.step()
+    assert bench.free()[0] == 11
+
+
+def test_the_cards_are_cut_anew_only_when_no_pod_is_on_its_way(bench):
+    bench.residents.update(None, asking("coming", 2))
     bench.profiles = [{**DEFAULT, "unit": "2Gi"}]
-    bench.settles_on({MEM: 7})
-    monkeypatch.setattr(agent_module, "CHECKPOINT_LAG_SECONDS", 0)
-    bench.settles_on({MEM: 12})
+    for _ in range(3):
+        bench.step()
+    assert (bench.report["open"], bench.report["counted"], bench.free()) == (False, [], [11, 14])
+    bench.kubelet.hold("coming", "c0", MEM, bench.ids(LARGE)[:2])
+    bench.settles_on({MEM: 5 + 2 + 6})
+    assert (bench.report["open"], bench.report["counted"]) == (True, ["coming"])
 
 
-def test_a_label_that_names_no_profile_leaves_the_last_one_in_force(bench):
-    bench.label = "typo"
+ALIYUN = {"ALIYUN_COM_GPU_MEM_CONTAINER": "3", "ALIYUN_COM_GPU_MEM_DEV": "15", "NVIDIA_VISIBLE_DEVICES": "1"}
+ALIYUN_IN_MIB = {**ALIYUN, "ALIYUN_COM_GPU_MEM_CONTAINER": "3000", "ALIYUN_COM_GPU_MEM_DEV": "15360"}
+
+
+@pytest.mark.parametrize(
+    ("resource", "ids", "environment", "free"),
+    [
+        ("nvidia.com/gpu", [f"{LARGE.uuid}::2"], {}, [11, 0]),
+        ("nvidia.com/gpu", ["0"], {}, [0, 14]),
+        ("nvidia.com/gpu", ["nvidia0"], {}, [0, 0]),
+        ("nvidia.com/gpu", ["MIG-1234"], {}, [11, 14]),
+        ("ucloud.cn/gpu-mem", [f"{SMALL.uuid}-_-{n}" for n in range(3)], ALIYUN, [11, 11]),
+        ("aliyun.com/gpu-mem", [f"{SMALL.uuid}-_-0"], ALIYUN_IN_MIB, [11, 11]),
+        (
+            "cnvrg.io/metagpu",
+            [f"cnvrg-meta-0-{n}-{SMALL.uuid}" for n in range(2)],
+            {"METAGPU_MAX_MEM": "6144"},
+            [5, 14],
+        ),
+        ("example.com/network", ["0"], {}, [11, 14]),
+    ],
+)
+def test_what_another_plugin_gave_out_is_not_sold_again(bench, resource, ids, environment, free):
+    bench.run("theirs", ids, resource, **environment)
+    bench.settles_on({MEM: sum(free)})
+    assert bench.free() == free
+    bench.end("theirs")
     bench.settles_on({MEM: 25})
-    assert "typo names none of the profiles (default); profile default stays in force" in bench.report["problem"]
+
+
+def test_another_plugins_ids_stay_listed_under_a_name_that_we_take_over(bench):
+    bench.run("theirs", [f"{SMALL.uuid}-_-{n}" for n in range(3)], **ALIYUN)
+    bench.settles_on({MEM: 3 + 11 + 11})
+
+
+@pytest.mark.parametrize(
+    ("profiles", "words"),
+    [
+        ("{", "not a JSON list"),
+        ([{**DEFAULT, "name": "other"}], "default names none of the profiles (other)"),
+        ([{**DEFAULT, "strategy": "gpushar"}], "unknown strategy"),
+        ([{**DEFAULT, "shares": "10"}], "shares must be a whole number above 0, and is '10'"),
+        ([{**DEFAULT, "unit": "1Mi"}], "unit must be a size of 256Mi or more"),
+        ([{**DEFAULT, "enforce": ["kill"]}], "enforce must be one of"),
+        ([{**DEFAULT, "share": 2}], "'share' is none of the keys"),
+        ([{**DEFAULT, "gpus": [{"shares": 2}]}], "gpus[0] must be a mapping with match"),
+        ([{**DEFAULT, "gpus": [{"match": {"uuid": 1}}]}], "uuid must be text"),
+        ([{**DEFAULT, "unit": "64Gi"}], "no card can be sold"),
+    ],
+)
+def test_an_invalid_config_leaves_the_last_good_one_in_force_even_after_a_restart(bench, profiles, words):
+    bench.profiles = profiles
+    for _ in range(2):
+        bench.settles_on({MEM: 25})
+        assert words in bench.report["problem"]
+        assert bench.report["problem"].endswith("; profile default stays in force")
+        bench.agent.stop()
+        bench.kubelet.lists = {}
+        bench.start_agent()
+
+
+def test_an_unreadable_checkpoint_stops_the_sale(bench):
+    ids = bench.ids(SMALL)
+    (bench.kubelet.folder / ledger.CHECKPOINT).write_text('{"Data": 1}')
+    bench.step()
+    assert (bench.report["open"], "cannot be read" in bench.report["problem"]) == (False, True)
+    with pytest.raises(grpc.RpcError, match="cannot be read"):
+        bench.kubelet.allocate(MEM, ids)
 
 
 def test_under_another_strategy_it_sells_nothing(bench):

@@ -5,7 +5,7 @@ import yaml
 
 from plugins.module_utils import _mig
 from plugins.module_utils._profiles import for_chart
-from tests.support import DEFAULT, ROOT, parsed, run
+from tests.support import DEFAULT, MEM, ROOT, parsed, run
 
 
 def helm(chart, values):
@@ -15,7 +15,12 @@ def helm(chart, values):
 def render(chart, **values):
     done = helm(chart, values)
     assert done.returncode == 0, done.stdout
-    return {item["kind"]: item for item in yaml.safe_load_all(done.stdout) if item}
+    items = [item for item in yaml.safe_load_all(done.stdout) if item]
+    return {key: item for item in reversed(items) for key in (item["kind"], (item["kind"], item["metadata"]["name"]))}
+
+
+def pod_template(kind, **values):
+    return render("gpushare", image="x", **values)[kind]["spec"]["template"]
 
 
 def test_the_agent_has_no_privilege_and_no_device_from_the_host():
@@ -30,6 +35,43 @@ def test_the_agent_has_no_privilege_and_no_device_from_the_host():
     ]
 
 
+def test_only_a_profile_that_kills_gives_the_agent_a_capability():
+    (agent,) = pod_template("DaemonSet", profiles=[{**DEFAULT, "enforce": "kill"}])["spec"]["containers"]
+    assert agent["securityContext"]["capabilities"] == {"drop": ["ALL"], "add": ["KILL"]}
+
+
+@pytest.mark.parametrize("version", ["v1.33.4+k3s1", "v1.33.4-gke.1245000", "v1.33.4-eks-1a2b3c"])
+def test_the_scheduler_is_the_stock_one_at_the_clusters_version(version):
+    text = run("helm", "template", ROOT / "charts/gpushare", "--set=image=x", f"--kube-version={version}").stdout
+    assert 'image: "registry.k8s.io/kube-scheduler:v1.33.4"' in text
+
+
+def test_the_scheduler_and_its_webhook_know_every_resource_and_a_re_share_restarts_neither():
+    def profiles(shares):
+        return [{**DEFAULT, "gpus": [{"match": {"index": 1}, "resource": "a.b/c", "shares": shares}]}]
+
+    objects = render("gpushare", image="x", profiles=profiles(10))
+    config = yaml.safe_load(objects["ConfigMap", "gpushare-scheduler"]["data"]["config.yaml"])
+    assert [entry["name"] for entry in config["extenders"][0]["managedResources"]] == ["a.b/c", MEM]
+    for webhook in objects["MutatingWebhookConfiguration"]["webhooks"]:
+        assert f'["a.b/c","{MEM}"]' in webhook["matchConditions"][0]["expression"]
+        assert webhook["clientConfig"]["caBundle"] == objects["Secret"]["data"]["tls.crt"]
+    # Without a cluster to read the certificate back from, each rendering makes a new one.
+    before, after = (pod_template("Deployment", profiles=profiles(n), admission={"enabled": False}) for n in (10, 100))
+    assert before == after
+
+
+def test_the_scheduler_is_held_to_the_nodes_that_have_an_imported_image():
+    for policy, selector in (("Never", {"has": "it"}), ("IfNotPresent", {})):
+        spec = pod_template("Deployment", imagePullPolicy=policy, nodeSelector={"has": "it"})["spec"]
+        assert spec["nodeSelector"] == {"kubernetes.io/os": "linux", **selector}
+
+
+def test_a_release_whose_values_are_reused_from_before_the_scheduler_goes_on_without_it():
+    objects = render("gpushare", image="x", scheduler=None, admission=None, nvidiaIsDefaultRuntime=None)
+    assert ("DaemonSet" in objects, {"Deployment", "MutatingWebhookConfiguration"} & objects.keys()) == (True, set())
+
+
 def test_every_profile_reaches_the_agent_unchanged_and_restarts_nothing():
     written = [
         {**DEFAULT, "unit": "0.5GiB", "gpus": [{"match": {"index": 1}, "resource": "a.b/c", "shares": 1000000}]},
@@ -37,7 +79,9 @@ def test_every_profile_reaches_the_agent_unchanged_and_restarts_nothing():
     ]
     profiles = [for_chart(profile) for profile in parsed(written)]
     objects = render("gpushare", image="x", profiles=profiles)
-    assert json.dumps(json.loads(objects["ConfigMap"]["data"]["profiles.json"])) == json.dumps(profiles, sort_keys=True)
+    assert json.dumps(json.loads(objects["ConfigMap", "gpushare"]["data"]["profiles.json"])) == json.dumps(
+        profiles, sort_keys=True
+    )
     assert objects["DaemonSet"] == render("gpushare", image="x")["DaemonSet"]
 
 
@@ -45,6 +89,7 @@ def test_every_profile_reaches_the_agent_unchanged_and_restarts_nothing():
     ("values", "words"),
     [
         ({"image": ""}, "gpushare image"),
+        ({"profiles": [{**DEFAULT, "enforce": "evict"}], "scheduler": {"enabled": False}}, "needs scheduler.enabled"),
         ({"imgae": "x"}, "imgae"),
         ({"hostPaths": {"cdi": "/x"}}, "cdi"),
         ({"profiles": [{**DEFAULT, "match": {}}]}, "match"),

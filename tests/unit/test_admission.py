@@ -1,0 +1,110 @@
+"""The webhook's answers, and what it and the extender do with calls that are not from Kubernetes."""
+
+import base64
+import http.client
+import json
+
+import pytest
+
+from gpushare import service
+from gpushare.scheduler import admission, nodes
+from tests.support import MEM
+from tests.unit.scheduling import Cluster, gpu_node, gpu_pod
+
+BY_GIB = [nodes.read(gpu_node("a", 0, 0), [MEM])]
+BY_SHARES = [nodes.read(gpu_node("a", 0, 0, size=100, shares=True), [MEM])]
+
+
+def call_for(pod):
+    return {"request": {"uid": "1", "kind": {"kind": "Pod"}, "object": pod}}
+
+
+def review(pod, known=BY_GIB):
+    return admission.review(call_for(pod), [MEM], known)["response"]
+
+
+@pytest.mark.parametrize(
+    ("pod", "routed"),
+    [
+        (gpu_pod("p", 2, schedulerName="default-scheduler"), True),
+        (gpu_pod("p", -2), True),
+        (gpu_pod("p", 2, schedulerName="volcano"), False),
+        (gpu_pod("p", 2, nodeName="a"), False),
+        (gpu_pod("p", 0), False),
+    ],
+)
+def test_a_pod_is_routed_if_it_asks_and_has_made_no_other_choice(pod, routed):
+    response = review(pod)
+    patch = json.loads(base64.b64decode(response.get("patch", "W10=")))
+    assert (response["allowed"], [step["value"] for step in patch]) == (True, ["gpushare-scheduler"] * routed)
+
+
+@pytest.mark.parametrize(
+    ("pod", "known", "words"),
+    [
+        (gpu_pod("p", "2Gi"), BY_GIB, f"units of 1Gi. Write {MEM}: 2"),
+        (gpu_pod("p", "2G"), BY_GIB, f"Write {MEM}: 2"),
+        (gpu_pod("p", "512Mi"), BY_GIB, f"Write {MEM}: 1"),
+        (gpu_pod("p", "500m"), BY_SHARES, f"100 to a GPU and 1024 MiB each. Write {MEM}: 50"),
+        (gpu_pod("p", "2Gi"), [], "Write a whole number"),
+        (gpu_pod("p", -150, 50), BY_SHARES, "init container ci150"),
+        (gpu_pod("p", 1, placement="wide"), BY_GIB, "write pack or spread"),
+    ],
+)
+def test_a_request_that_cannot_be_meant_is_refused(pod, known, words):
+    response = review(pod, known)
+    assert (response["allowed"], words in response["status"]["message"]) == (False, True), response
+
+
+@pytest.mark.parametrize(
+    ("amounts", "known", "words"),
+    [
+        ([24], BY_GIB, "the largest GPU has 23: write 23 or less"),
+        ([201], BY_SHARES, "the largest node has 200"),
+        ([20, 21, 22], BY_GIB, "together ask for more"),
+    ],
+)
+def test_one_that_a_larger_node_could_serve_is_warned_of(amounts, known, words):
+    response = review(gpu_pod("p", *amounts), known)
+    assert (response["allowed"], words in response["warnings"][0]) == (True, True)
+
+
+@pytest.fixture(scope="module")
+def post():
+    verbs = Cluster(gpu_node("a", 23)).extender
+    calls = {f"/{verb.__name__}": verb for verb in (verbs.filter, verbs.prioritize, verbs.preempt, verbs.bind)}
+    calls["/admit"] = lambda call: admission.review(call, [MEM], BY_GIB)
+    server = service.Server(("127.0.0.1", 0), calls=calls).start()
+
+    def send(path, body, **headers):
+        connection = http.client.HTTPConnection(*server.server_address, timeout=30)
+        connection.request("POST", path, body, {name.replace("_", "-"): value for name, value in headers.items()})
+        with connection.getresponse() as response:
+            return response.status, response.read()
+
+    yield send
+    server.server_close()
+
+
+HOSTILE_POD = {"metadata": {"uid": "u"}, "spec": {"containers": [{"resources": {"limits": {MEM: "1e999999999"}}}]}}
+MALFORMED = [
+    b"",
+    b"{",
+    b"\xff\xfe\xfd",
+    b"null",
+    b"[]",
+    b"[" * 100_000,
+    b'{"Pod": 1, "request": 1, "NodeNames": 1}',
+    json.dumps({"Pod": HOSTILE_POD, "NodeNames": [], **call_for(HOSTILE_POD)}).encode(),
+    json.dumps({"Pod": gpu_pod("p", 1), "NodeNames": [{}]}).encode(),
+    json.dumps({"Pod": gpu_pod("p", -1, "-1e9x"), "NodeNames": ["a"]}).encode(),
+]
+
+
+@pytest.mark.parametrize("path", ["/filter", "/prioritize", "/preempt", "/bind", "/admit"])
+def test_malformed_and_oversized_calls_are_refused_and_the_service_carries_on(post, path):
+    assert [post(path, body)[0] for body in MALFORMED] == [400] * len(MALFORMED)
+    assert post(path, b"{}", Content_Length=str(service.MOST_BYTES + 1))[0] == 413
+    assert [post(path, b"{}", Content_Length=length)[0] for length in ("-1", "x")] == [411, 411]
+    status, answer = post("/filter", json.dumps({"Pod": gpu_pod("p", 1), "NodeNames": ["a"]}))
+    assert (status, json.loads(answer)["NodeNames"]) == (200, ["a"])

@@ -1,0 +1,156 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from gpushare.kube import ApiError
+from gpushare.names import NODE_CLOSED
+from gpushare.scheduler import board, extender
+from tests.support import MEM, eventually
+from tests.unit.scheduling import Cluster, gpu_node, gpu_pod
+
+
+@pytest.fixture(autouse=True)
+def no_waiting(monkeypatch):
+    monkeypatch.setattr(extender, "BIND_WAIT_SECONDS", 0)
+    monkeypatch.setattr(extender, "QUIET_SECONDS", 0)
+
+
+def reasons(cluster, pod):
+    return cluster.filter(pod)["FailedAndUnresolvableNodes"]
+
+
+def test_each_node_that_is_turned_down_has_a_reason_and_the_full_ones_share_theirs():
+    theirs = {"metadata": {"name": "theirs"}, "status": {"allocatable": {MEM: "4"}}}
+    garbled = gpu_node("garbled", 23, cards=[{"slices": "many"}])
+    plain = {"metadata": {"name": "plain"}}
+    cluster = Cluster(gpu_node("a", 7, 7), gpu_node("b", 9), gpu_node("closed", 23, open=False), theirs, garbled, plain)
+    full = f"no single GPU has room for 14 {MEM}: the largest free piece is 9"
+    assert reasons(cluster, gpu_pod("p", 14)) == {
+        "a": full,
+        "b": full,
+        "closed": NODE_CLOSED,
+        "theirs": f"another plugin than gpushare sells {MEM} there",
+        "garbled": f"another plugin than gpushare sells {MEM} there",
+        "plain": f"node(s) offer no {MEM}",
+    }
+
+
+def test_a_node_is_closed_while_its_agent_does_not_run():
+    metadata = {"name": "agent", "uid": "agent-a", "labels": {"app.kubernetes.io/component": "agent"}}
+    cluster = Cluster(gpu_node("a", 23))
+    for state, chosen in (("waiting", None), ("running", "a")):
+        cluster.show({"metadata": metadata, "spec": {}, "status": {"containerStatuses": [{"state": {state: {}}}]}})
+        assert cluster.choose(gpu_pod("p", 1)) == chosen
+
+
+def test_the_tightest_card_wins_unless_the_pod_or_the_profile_asks_to_spread():
+    sizes = {"a": (23, 6), "b": (5, 5), "c": (20, 2)}
+    packing = [gpu_node(name, *free) for name, free in sizes.items()]
+    spreading = [gpu_node(name, *free, profile={"placement": "spread"}) for name, free in sizes.items()]
+    assert Cluster(*packing).choose(gpu_pod("p", 4)) == "b"
+    assert Cluster(*packing).choose(gpu_pod("p", 4, placement="spread")) == "a"
+    assert Cluster(*spreading).choose(gpu_pod("p", 4)) == "a"
+    assert Cluster(*spreading).choose(gpu_pod("p", 4, placement="pack")) == "b"
+
+
+def test_two_pods_in_a_row_are_not_both_sent_to_one_last_slot():
+    cluster = Cluster(gpu_node("a", 4), gpu_node("b", 23))
+    assert [cluster.choose(gpu_pod(name, 4)) for name in "pq"] == ["a", "b"]
+
+
+def test_after_a_restart_a_bound_pod_counts_until_the_report_does():
+    cluster = Cluster(gpu_node("a", 23), gpu_pod("early", 16, nodeName="a"))
+    assert "largest free piece is 7" in reasons(cluster, gpu_pod("p", 16))["a"]
+    cluster.show(gpu_node("a", 7, booked=[{"early": 16}]))
+    assert cluster.choose(gpu_pod("q", 7)) == "a"
+
+
+def test_a_bind_waits_for_the_pods_before_it_and_none_overtakes_it(monkeypatch):
+    cluster = Cluster(gpu_node("a", 23, 23))
+    assert cluster.bind(gpu_pod("first", 4), "a") == ""
+    assert "has yet to admit team/first" in cluster.bind(gpu_pod("pair", 2, 3), "a")
+
+    monkeypatch.setattr(extender, "BIND_WAIT_SECONDS", 60)
+    with ThreadPoolExecutor() as pool:
+        for name, amounts in (("pair", (2, 3)), ("small", (1,))):
+            pool.submit(cluster.bind, gpu_pod(name, *amounts), "a")
+            eventually(lambda name=name: getattr(cluster.board.claim_of(name), "kind", None) == board.QUEUED, 10)
+        cluster.show(gpu_node("a", 19, 23, booked=[{"first": 4}, {}]))
+        eventually(lambda: cluster.bound == ["first", "pair"], 10)
+        cluster.show(gpu_node("a", 14, 23, booked=[{"first": 4, "pair": 5}, {}]))
+    assert cluster.bound == ["first", "pair", "small"]
+
+
+@pytest.mark.parametrize(("status", "kept"), [(409, False), (504, True), (None, True)])
+def test_a_binding_that_may_have_happened_keeps_its_room_until_that_expires(status, kept, monkeypatch):
+    cluster = Cluster(gpu_node("a", 23))
+    cluster.failure = ApiError("no", status)
+    assert cluster.bind(gpu_pod("p", 16), "a") == "no"
+    assert (cluster.choose(gpu_pod("q", 16)) is None) == kept
+    monkeypatch.setattr(board.time, "monotonic", lambda: 1e12)
+    assert cluster.choose(gpu_pod("q", 16)) == "a"
+
+
+def test_a_refused_pod_is_put_forward_once_when_room_appears():
+    cluster = Cluster(gpu_node("a", 7))
+    for pod in (gpu_pod("fits", 16), gpu_pod("never", 23), gpu_pod("deleted", 16)):
+        cluster.show(pod)
+        cluster.filter(pod)
+    cluster.delete("deleted")
+    cluster.extender.remind()
+    assert cluster.patched == []
+    cluster.show(gpu_node("a", 20))
+    cluster.extender.remind()
+    cluster.extender.remind()
+    assert cluster.patched == ["fits"]
+
+
+def busy():
+    residents = {"low": (10, 1), "lower": (10, 0), "tiny": (3, 0), "high": (20, 9)}
+    pods = [gpu_pod(name, amount, nodeName="a", priority=priority) for name, (amount, priority) in residents.items()]
+    return Cluster(gpu_node("a", 0, 3, booked=[{"low": 10, "lower": 10, "tiny": 3}, {"high": 20}]), *pods)
+
+
+@pytest.mark.parametrize(
+    ("amount", "spec", "guarded", "evicted"),
+    [
+        (10, {"priority": 5}, set(), {"lower"}),
+        (10, {"priority": 5}, {"lower"}, {"low"}),
+        (21, {"priority": 5}, set(), {"low", "lower", "tiny"}),
+        (21, {"priority": 1}, set(), set()),
+        (10, {}, set(), set()),
+        (10, {"priority": 5, "preemptionPolicy": "Never"}, set(), set()),
+    ],
+)
+def test_preemption_takes_the_least_that_frees_one_card(amount, spec, guarded, evicted):
+    cluster = busy()
+    cluster.guarded = guarded
+    assert cluster.choose(gpu_pod("p", amount, **spec)) is None
+    assert set(cluster.evicted) == evicted
+
+
+def test_a_preemptor_waits_for_its_victim_and_then_has_first_call_on_the_room():
+    cluster, urgent = busy(), gpu_pod("urgent", 10, priority=5)
+    cluster.filter(urgent)
+    leaving = gpu_pod("lower", 10, nodeName="a")
+    cluster.show({**leaving, "metadata": {**leaving["metadata"], "deletionTimestamp": "now"}})
+    cluster.filter(urgent)
+    assert cluster.evicted == ["lower"]
+    cluster.delete("lower")
+    cluster.show(gpu_node("a", 10, 3, booked=[{"low": 10, "tiny": 3}, {"high": 20}]))
+    assert (cluster.choose(gpu_pod("replacement", 10)), cluster.choose(urgent)) == (None, "a")
+
+
+def test_the_schedulers_own_victims_are_spared_where_no_card_can_be_had():
+    def kept(amount):
+        call = {"Pod": gpu_pod("p", amount, priority=1), "NodeNameToMetaVictims": {"a": {"Pods": [{"UID": "cpu"}]}}}
+        return list(busy().extender.preempt(call)["NodeNameToMetaVictims"])
+
+    assert (kept(3), kept(10), kept(21)) == (["a"], ["a"], [])
+
+
+def test_an_agent_has_only_its_own_nodes_pods_evicted_and_only_by_a_fresh_request():
+    cluster = Cluster(gpu_pod("here", 1, nodeName="a"), gpu_pod("there", 1, nodeName="b"))
+    for number, evicted in ((1, []), (1, []), (2, ["here"])):
+        cluster.show(gpu_node("a", 22, evict={"here": number, "there": number}))
+        assert cluster.evicted == evicted
