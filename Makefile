@@ -2,8 +2,10 @@ BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 UV := "$(BIN)/uv" pip install --quiet --system-certs
 
-.PHONY: help env demo check test test-all test-dkms lab-preflight
+.PHONY: help env demo check test test-all test-dkms bench-gpushare lab-preflight lab-build check-and-build
+ifndef SIDE_BY_SIDE
 .NOTPARALLEL:
+endif
 
 help:
 	@echo "make demo       start the lab and share its simulated GPUs (Linux, root)"
@@ -12,6 +14,7 @@ help:
 	@echo "make test-dkms  install Debian's real driver packages on a lab node"
 	@echo "make check      linters and the tests that need no lab"
 	@echo "make env        Python, Ansible, Helm, kubectl, crane and gpushare in .venv"
+	@echo "make bench-gpushare  gpushare's speed, memory and packing, beside their baselines (Linux, root)"
 
 env: .venv/.ready
 
@@ -28,17 +31,27 @@ check: env
 	helm lint --quiet --strict charts/gpushare --set image=example.com/gpushare:1
 	pytest --quiet --numprocesses=2 tests/unit tests/simgpu
 
-test: lab-preflight check .venv/oldest/.ready
+test: check-and-build
 	@dev/lab-tests
 
-test-all: lab-preflight check .venv/oldest/.ready
+test-all: check-and-build
 	@dev/lab-tests --all
 
 test-dkms: lab-preflight env
 	@dev/lab-tests --dkms
 
+bench-gpushare: lab-preflight env
+	@dev/bench-gpushare
+
 lab-preflight:
 	@lab/ctl preflight
+
+# A first build takes minutes and leaves a core idle, so the checks run beside it.
+check-and-build: lab-preflight env
+	@$(MAKE) --no-print-directory --jobs=2 SIDE_BY_SIDE=1 check lab-build
+
+lab-build: env .venv/oldest/.ready
+	@lab/ctl build
 
 .venv/.tools: dev/tools.txt
 	@dev/conda "$(CURDIR)/.venv" $$(cat dev/tools.txt)

@@ -64,7 +64,7 @@ class Lab:
             return json.load(report)["nodes"]
 
     def offered(self, node):
-        allocatable = self.get("node", node)["status"]["allocatable"]
+        allocatable = self.api("GET", f"/api/v1/nodes/{node}")["status"]["allocatable"]
         return {name: int(amount) for name, amount in allocatable.items() if "/" in name and amount != "0"}
 
     def start(self, name, node, amount, resource=MEM, command=("hold", "300"), **spec):

@@ -52,11 +52,11 @@ def privileged_namespace(lab, name):
 
 
 @contextmanager
-def installed(lab, profiles):
+def installed(lab, profiles, *helm_options):
     """`rack` takes the first profile."""
     # Nodes keep what they pulled, and other tests look there for the product's name.
     image = run("gpushare", "image", "--push", "lab.invalid/team/by-hand", check=True).stdout.strip()
-    values = [f"--set=image={image}", f"--set-json=profiles={json.dumps(profiles)}"]
+    values = [f"--set=image={image}", f"--set-json=profiles={json.dumps(profiles)}", *helm_options]
     release = Release(lab)
     try:
         with privileged_namespace(lab, NAMESPACE):

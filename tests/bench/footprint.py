@@ -1,0 +1,50 @@
+"""The agent's memory and idle processor time, with pods to watch and a scraper; and the idle scheduler's memory."""
+
+import time
+import urllib.request
+
+from tests.bench import usage
+from tests.cluster.lab import Lab
+from tests.cluster.release import NODE, installed
+from tests.support import DEFAULT
+
+# Recorded, not measured here: the lab has only a stand-in for that plugin.
+NVIDIA_PLUGIN_MIB = 54
+PODS, SCRAPES, SCRAPE_SECONDS = 10, 4, 15
+
+
+def measure(release):
+    agent = release.pod("agent")
+    before, start = usage.of(release, "agent")["agent"], time.monotonic()
+    for _ in range(SCRAPES):
+        with urllib.request.urlopen(f"http://{agent['status']['podIP']}:9400/metrics") as response:
+            assert b"holder-0" in response.read()
+        time.sleep(SCRAPE_SECONDS)
+    after, seconds = usage.of(release, "agent")["agent"], time.monotonic() - start
+
+    print(f"agent, with {PODS} pods on 2 cards, enforce: kill, and a scrape every {SCRAPE_SECONDS} s")
+    print(f"  {after.memory()}")
+    ratios = [mib / NVIDIA_PLUGIN_MIB for mib in (after.working_set_mib, after.resident_mib)]
+    print(f"  {ratios[0]:.2f} and {ratios[1]:.2f} times the {NVIDIA_PLUGIN_MIB} MiB of NVIDIA's plugin (target 1.25)")
+    print(f"  {(after.cpu_seconds - before.cpu_seconds) / seconds:.2%} of a core over {seconds:.0f} s (target 1%)")
+    print("scheduler, with 3 nodes")
+    for name, used in usage.of(release, "scheduler").items():
+        print(f"  {name}: {used.memory()}")
+
+
+def main():
+    lab = Lab()
+    with installed(lab, [{**DEFAULT, "enforce": "kill"}]) as release:
+        names = [f"holder-{number}" for number in range(PODS)]
+        try:
+            for name in names:
+                lab.start(name, NODE, 4, command=["hold", "3000"])
+            for name in names:
+                lab.output(name)
+            measure(release)
+        finally:
+            lab.kubectl("delete", "pods", "--ignore-not-found", *names)
+
+
+if __name__ == "__main__":
+    main()
