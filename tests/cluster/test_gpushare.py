@@ -16,10 +16,10 @@ AGENTS = ("-n", "gpu-sharing", "-l", "app.kubernetes.io/component=agent")
 GENERATE = "nvidia-ctk cdi generate --output=/var/run/cdi/nvidia.yaml"
 NO_PROOF = ("--skip-tags", "verify")
 # Runs in the agent's pod, with its token.
-PATCH = """
+CALL = """
 import json, sys
-from gpushare.agent.kube import Api
-Api()._send("PATCH", "/api/v1/nodes/" + sys.argv[1], {"dryRun": "All"}, body=sys.argv[2])
+from gpushare.kube import Api
+getattr(Api("test"), sys.argv[1])(sys.argv[2], json.loads(sys.argv[3]), dryRun="All")
 """
 
 
@@ -66,7 +66,10 @@ def test_a_container_gets_one_card_and_never_slices_of_two(lab):
     assert lab.output("first").splitlines()[0] in ("16384 /dev/nvidia0", "16384 /dev/nvidia1")
 
     lab.start("third", "rack", 14)
-    assert "no single GPU has room for 14" in eventually(lambda: lab.get("pod", "third")["status"].get("message"))
+    eventually(lambda: "the largest free piece is 7" in json.dumps(lab.get("pod", "third")["status"]))
+    assert lab.get("pod", "third")["status"]["phase"] == "Pending"
+    lab.start("unscheduled", "rack", 14, nodeName="rack")
+    assert "no single GPU has room" in eventually(lambda: lab.get("pod", "unscheduled")["status"].get("message"))
 
 
 def test_the_plugin_registers_again_after_kubelet_restarts(lab):
@@ -81,12 +84,23 @@ def test_the_plugin_registers_again_after_kubelet_restarts(lab):
     assert running == ({"before": lab.containers()["before"]}, lab.containers(*AGENTS))
 
 
-def test_an_agent_can_change_nothing_but_its_own_report(lab):
+def test_an_agent_can_write_only_its_own_report_and_events(lab):
     (agent,) = lab.containers(*AGENTS, "--field-selector=spec.nodeName=rack")
 
+    def call(verb, path, body):
+        command = ["python3", "-c", CALL, verb, f"/api/v1/{path}", json.dumps(body)]
+        return lab.kubectl("exec", "-n", "gpu-sharing", agent, "--", *command, check=False)
+
     def patch(node, body):
-        return lab.kubectl(
-            "exec", "-n", "gpu-sharing", agent, "--", "python3", "-c", PATCH, node, json.dumps(body), check=False
+        return call("patch", f"nodes/{node}", body)
+
+    def record(host):
+        about = {"kind": "Pod", "namespace": "default", "name": "any"}
+        source = {"component": "gpushare-agent", "host": host}
+        return call(
+            "create",
+            "namespaces/default/events",
+            {"metadata": {"name": "x"}, "involvedObject": about, "source": source},
         )
 
     report = {"metadata": {"annotations": {"fractional.gpu/gpushare": "x"}}}
@@ -95,6 +109,8 @@ def test_an_agent_can_change_nothing_but_its_own_report(lab):
     for other in ({"labels": {"a": "b"}}, {"annotations": {"fractional.gpu/undo": None}}):
         assert "only the annotation" in patch("rack", {"metadata": other})
     assert "only the annotation" in patch("rack", {"spec": {"taints": None}})
+    assert (record("rack"), "its own node's name" in record("tower")) == ("", True)
+    assert "forbidden" in call("create", f"namespaces/gpu-sharing/pods/{agent}/eviction", {"metadata": {"name": agent}})
 
 
 def test_on_a_busy_card_a_workload_is_the_other_pod_and_a_full_node_is_unproven(lab, inventory, tmp_path):
@@ -184,6 +200,27 @@ def test_a_new_cut_needs_consent_honours_budgets_and_evicts_only_its_holders(lab
     assert (lab.containers(), lab.containers(*AGENTS)) == ({"on-rack": running["on-rack"]}, agents)
     # One share a card is no sharing, and the proof must say so.
     assert "node tower (failed): sharing is off" in output
+
+
+def test_a_new_share_count_is_announced_and_restarts_nothing(lab, inventory):
+    finer = {
+        "name": "whole",
+        "match": {"product": "*3060"},
+        "strategy": "gpushare",
+        "resource": "a.b/card",
+        "shares": 4,
+    }
+    lab.start("before", "tower", 1, "a.b/card")
+    lab.output("before")
+    lab.start("waiting", "tower", 1, "a.b/card", command=["sh", "-c", "echo $GPUSHARE_MEMORY_MIB; hold 1"])
+    running = lab.containers()["before"], lab.containers("-n", "gpu-sharing")
+
+    output = " ".join(lab.play("install", *NO_PROOF, inventory=inventory, profiles=[finer, DEFAULT]).split())
+    assert "pod default/waiting: it is waiting, and gets less for 1 a.b/card, 11920 -> 2980 MiB on tower" in output
+    assert (lab.containers()["before"], lab.containers("-n", "gpu-sharing")) == running
+    assert lab.get("pod", "waiting")["status"]["phase"] == "Pending"
+    lab.kubectl("delete", "pod", "before")
+    assert lab.output("waiting").splitlines()[0] == "2980"
 
 
 @pytest.mark.extended

@@ -163,7 +163,10 @@ def test_a_request_that_cannot_work_is_told_what_to_write_and_other_pods_are_lef
 
     assert f"Write {GIB}: 2" in tried(manifest("bytes", container("main", "2Gi")))
     template = manifest("bytes", container("main", "1500Mi"))
-    spec = {"selector": {"matchLabels": {"app": "bytes"}}, "template": {key: template[key] for key in ("metadata", "spec")}}
+    spec = {
+        "selector": {"matchLabels": {"app": "bytes"}},
+        "template": {key: template[key] for key in ("metadata", "spec")},
+    }
     deployment = {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "bytes"}, "spec": spec}
     assert f"Warning: {GIB}: 1500Mi is not a count" in tried(deployment, "--dry-run=server")
 
