@@ -27,7 +27,9 @@ def sizes(small, full):
 
 @pytest.fixture(scope="module")
 def release(lab):
-    with installed(lab, profiles(resource=MEM)) as release, privileged_namespace(lab, NAMESPACE):
+    # The scheduler learns the resources' names from Helm.
+    both = [*profiles(resource=MEM), *profiles(name="unused", resource=SHARES, shares=10)]
+    with installed(lab, both) as release, privileged_namespace(lab, NAMESPACE):
         yield release
 
 
