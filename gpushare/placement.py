@@ -36,6 +36,9 @@ class Shelf(NamedTuple):
     def emptied(self) -> Shelf:
         return self._replace(rooms=tuple(room._replace(free=room.size) for room in self.rooms))
 
+    def filled(self) -> Shelf:
+        return self._replace(rooms=tuple(room._replace(free=0) for room in self.rooms))
+
     def without(self, asks: Sequence[Ask], pieces: Sequence[Piece]) -> Shelf:
         free, reusable = {room.card: room.free for room in self.rooms}, _reusable((), ())
         for ask, piece in zip(asks, pieces, strict=True):
@@ -61,6 +64,8 @@ def place(asks: Sequence[Ask], shelf: Shelf, spread: bool = False, given: Sequen
     rooms = sorted(shelf.rooms, key=lambda room: -room.free if spread else room.free)
     served, waiting = asks[: len(given)], asks[len(given) :]
     if footprint(asks) > shelf.largest:
+        if not given and _is_hopeless(asks, shelf):
+            return None
         search = _Search(shelf._replace(rooms=tuple(rooms)))
         return search.run(waiting, {room.card: room.free for room in rooms}, _reusable(served, given))
     missing = footprint(asks) - footprint(served)
@@ -88,6 +93,13 @@ def is_well_shaped(piece: Piece, shelf: Shelf) -> bool:
     """One card or, for more shares than a card has, whole cards and the rest on one."""
     partial = [room for room in shelf.rooms if 0 < piece.get(room.card, 0) < room.size]
     return len(piece) == 1 or (shelf.spans and sum(piece.values()) > shelf.largest and len(partial) <= 1)
+
+
+def _is_hopeless(asks: Sequence[Ask], shelf: Shelf) -> bool:
+    """Spares the search, which would try every order of the small containers before it fails on a large one."""
+    free = [room.free for room in shelf.rooms]
+    largest = max((ask.amount for ask in asks if ask.amount <= shelf.largest or not shelf.spans), default=0)
+    return footprint(asks) > sum(free) or largest > max(free, default=0)
 
 
 def _reusable(asks: Sequence[Ask], pieces: Sequence[Piece]) -> Piece:

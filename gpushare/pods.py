@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 
 from .names import PLACEMENT_ANNOTATION
 
-_QUANTITY = re.compile(r"\+?(\d{1,30}(?:\.\d{0,30})?|\.\d{1,30})(?:[eE]([+-]?\d{1,2})|([KMGTPE]i|[numkMGTPE]))?")
+_QUANTITY = re.compile(r"\+?(\d+(?:\.\d*)?|\.\d+)(?:([eE][+-]?\d+)|([KMGTPE]i|[numkMGTPE]))?")
+# The API server accepts amounts of any size.
+_MOST = 10**15
 _SUFFIXES = {
     **{letter: Fraction(1000) ** power for power, letter in enumerate("num kMGTPE", -3)},
     **{f"{letter}i": Fraction(1024) ** power for power, letter in enumerate("KMGTPE", 1)},
@@ -51,7 +53,8 @@ def quantity(written: Any) -> Fraction:
     found = _QUANTITY.fullmatch(str(written))
     if not found:
         raise ValueError(f"{str(written)[:40]!r} is not a quantity")
-    return Fraction(found[1]) * Fraction(10) ** int(found[2] or 0) * _SUFFIXES[found[3] or " "]
+    number = Fraction(min(float(found[1] + (found[2] or "")), _MOST)).limit_denominator(10**9)
+    return number * _SUFFIXES[found[3] or " "]
 
 
 def limits(spec: Mapping[str, Any]) -> list[tuple[str, bool, str, Any]]:

@@ -18,6 +18,8 @@ from typing import Any, NamedTuple
 
 # The API server takes objects of 3 MiB, and a review of an update holds two.
 MOST_BYTES = 8 * 1024 * 1024
+# Few calls are larger than this, and only so many of those are read at once.
+LARGE_BYTES, MOST_LARGE_CALLS = 256 * 1024, 4
 
 log = logging.getLogger(__name__)
 
@@ -69,6 +71,7 @@ class Server(ThreadingHTTPServer):
         self.pages, self.calls, self._tls = pages or {}, calls or {}, tls
         # One at a time, so that many large bodies cannot be unpacked at once.
         self.parsing = threading.Lock()
+        self.large_calls = threading.Semaphore(MOST_LARGE_CALLS)
 
     def start(self) -> Server:
         threading.Thread(target=self.serve_forever, args=(5,), name="http", daemon=True).start()
@@ -109,8 +112,15 @@ class _Request(BaseHTTPRequestHandler):
             self._reply(Reply(HTTPStatus.LENGTH_REQUIRED))
         elif len(length) > 10 or int(length) > MOST_BYTES:
             self._reply(Reply(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, b"a call may have %d bytes\n" % MOST_BYTES))
-        else:
+        elif int(length) <= LARGE_BYTES:
             self._reply(self._answer(call, self.rfile.read(int(length))))
+        elif self.server.large_calls.acquire(timeout=1):
+            try:
+                self._reply(self._answer(call, self.rfile.read(int(length))))
+            finally:
+                self.server.large_calls.release()
+        else:
+            self._reply(Reply(HTTPStatus.SERVICE_UNAVAILABLE, b"too many large calls at once\n"))
 
     def _answer(self, call: Callable[[Any], Any], body: bytes) -> Reply:
         try:

@@ -24,9 +24,10 @@ def booked_mib(entry: Entry, cards: Sequence[Card], our_resources: Collection[st
     known = [card for card in cards if card.uuid]
     environment = _environment(entry)
     visible = environment.get("NVIDIA_VISIBLE_DEVICES", "").split(",")
+    shown = [card for card in known if card.uuid in visible or str(card.index) in visible]
     if in_units := _aliyun(environment):
         # It ignores the IDs that kubelet chose, so only the variable names the card.
-        return {card.key: in_units for card in known if card.uuid in visible or str(card.index) in visible}
+        return {card.key: in_units for card in shown}
 
     ids_on = {card.key: sum(str(card.uuid) in device_id for device_id in entry.ids) for card in known}
     if any(ids_on.values()) and environment.get("METAGPU_MAX_MEM", "").isdecimal():
@@ -35,7 +36,7 @@ def booked_mib(entry: Entry, cards: Sequence[Card], our_resources: Collection[st
 
     is_gpu = bool(_GPU_RESOURCES.fullmatch(entry.resource)) or entry.resource in our_resources
     indexes = {int(found[1]) for found in map(_INDEX.fullmatch, entry.ids) if found and is_gpu}
-    named = [card for card in known if ids_on[card.key] or card.uuid in visible or card.index in indexes]
+    named = [card for card in known if ids_on[card.key] or card in shown or card.index in indexes]
     # A card that is gone, or an instance of a card under MIG, is none that we sell.
     elsewhere = all("GPU-" in device_id or "MIG-" in device_id for device_id in entry.ids)
     return {card.key: card.usable_mib for card in named or (known if is_gpu and not elsewhere else ())}

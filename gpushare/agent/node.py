@@ -45,7 +45,7 @@ class Agent:
         self, node: Mapping[str, Any], config: Mapping[str, Any], stock: Stock | None, evictions: Mapping[str, int]
     ) -> None:
         """`stock` is None until the cards were looked at, which happens only under a gpushare profile."""
-        self.switch.read(node, config, stock.cards if stock else (), time.monotonic())
+        self.switch.read(node, config, stock.cards if stock else None, time.monotonic())
         if self.switch.profile and stock is None:
             return
         stock = stock or Stock()

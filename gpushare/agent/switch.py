@@ -26,25 +26,31 @@ class Switch:
         self.problem: str | None = None
         self._wanted: Profile | None = None
         self._pending_since: float | None = None
+        self._knew_cards = False
 
     @property
     def pending(self) -> bool:
         """While it is, the node must be closed to the scheduler."""
         return self._pending_since is not None
 
-    def read(self, node: Mapping[str, Any], config_map: Mapping[str, Any], cards: Sequence[Card], now: float) -> None:
+    def read(
+        self, node: Mapping[str, Any], config_map: Mapping[str, Any], cards: Sequence[Card] | None, now: float
+    ) -> None:
+        """A profile that is read before the cards are known is not in force yet; it only has them looked at."""
+        in_force = self.profile if self._knew_cards else None
+        self._knew_cards, cards = cards is not None, cards or ()
         try:
             wanted = config.choose(node, config_map)
-            current = self.profile or (config.last_reported(node) if wanted else None)
+            current = in_force or (config.last_reported(node) if wanted else None)
             if wanted and current and wanted != current:
                 config.check_possible(wanted, current, cards)
             self.problem = None
         except config.Invalid as error:
-            wanted = self.profile or config.last_reported(node)
+            wanted = in_force or config.last_reported(node)
             kept = f"; profile {wanted['name']} stays in force" if wanted else ""
             self.problem = f"the configuration cannot be used: {error}{kept}"
         self._wanted = wanted
-        if wanted and self.profile and offers.cuts(wanted, cards) != offers.cuts(self.profile, cards):
+        if wanted and in_force and offers.cuts(wanted, cards) != offers.cuts(in_force, cards):
             self._pending_since = now if self._pending_since is None else self._pending_since
         else:
             self.profile, self._pending_since = wanted, None

@@ -53,9 +53,8 @@ def main() -> None:
         return call
 
     def review(request: Any) -> Any:
-        with board.changed:
-            known = list(board.nodes.values())
-        return admission.review(request, resources, known)
+        # Without the lock, so that a pod's creation never waits for the placing of another.
+        return admission.review(request, resources, board.nodes.copy().values())
 
     def is_alive() -> bool:
         with board.changed:

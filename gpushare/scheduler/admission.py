@@ -22,13 +22,16 @@ def review(call: Mapping[str, Any], resources: Collection[str], nodes: Collectio
     is_pod = request["kind"]["kind"] == "Pod"
     pod = request["object"] if is_pod else request["object"]["spec"]["template"]
     errors, warnings = _faults(pod, resources, nodes)
+    routed = not errors and _is_unrouted(pod["spec"], resources)
+    if routed and (shared := _sold_by_another(pod["spec"], nodes)):
+        routed, warnings = False, [shared]
 
     response: Object = {"uid": request["uid"], "allowed": not (errors and is_pod)}
     if not response["allowed"]:
         response["status"] = {"code": 400, "message": "; ".join(errors)}
     elif errors or warnings:
         response["warnings"] = [*errors, *warnings]
-    if response["allowed"] and is_pod and _is_unrouted(pod["spec"], resources):
+    if routed and is_pod:
         response |= {"patchType": "JSONPatch", "patch": base64.b64encode(json.dumps(_ROUTE).encode()).decode()}
     return {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
 
@@ -36,6 +39,15 @@ def review(call: Mapping[str, Any], resources: Collection[str], nodes: Collectio
 def _is_unrouted(spec: Mapping[str, Any], resources: Collection[str]) -> bool:
     asks_ours = any(resource in resources for resource in pods.asks_of(spec))
     return asks_ours and not spec.get("nodeName") and spec.get("schedulerName") in (None, "", "default-scheduler")
+
+
+def _sold_by_another(spec: Mapping[str, Any], nodes: Collection[Node]) -> str | None:
+    """Our scheduler would keep the pod from that plugin's nodes."""
+    asked = pods.asks_of(spec)
+    for node in nodes:
+        for resource in node.foreign & asked.keys():
+            return f"another plugin sells {resource} on node {node.name}, so {SCHEDULER_NAME} does not place this pod"
+    return None
 
 
 def _faults(pod: Mapping[str, Any], resources: Collection[str], nodes: Collection[Node]) -> tuple[list[str], list[str]]:

@@ -26,6 +26,8 @@ RESERVED = "reserved"
 NOMINATED = "nominated"
 # Each is ended sooner by what it waits for; this is for when that never comes.
 _LIFETIMES = {FAVOURED: 2, QUEUED: 30, RESERVED: 60, NOMINATED: 600}
+# A node that closes for a re-share, or for a restart of its agent or kubelet, is back by then.
+REOPENS_WITHIN_SECONDS = 30
 
 
 class Claim(NamedTuple):
@@ -37,6 +39,7 @@ class Claim(NamedTuple):
 
 class AgentPod(NamedTuple):
     uid: str
+    node: str
     running: bool
 
 
@@ -49,14 +52,16 @@ def digest(pod: Mapping[str, Any], resources: Collection[str]) -> Pod | AgentPod
         return only_ours(pods.read(pod), resources)
     if (pod["metadata"].get("labels") or {}).get("app.kubernetes.io/component") == "agent":
         states = [status.get("state", {}) for status in (pod.get("status") or {}).get("containerStatuses", ())]
-        return AgentPod(pod["metadata"]["uid"], all("running" in state for state in states))
+        return AgentPod(
+            pod["metadata"]["uid"], pod["spec"].get("nodeName", ""), all("running" in state for state in states)
+        )
     return None
 
 
 class Board:
     """Use it while holding `changed`, which is notified whenever a waiting bind may have reason to go on."""
 
-    def __init__(self, evict: Callable[[Pod], None]) -> None:
+    def __init__(self, evict: Callable[[list[Pod]], None]) -> None:
         self._evict = evict
         self.changed = threading.Condition()
         self.nodes: dict[str, Node] = {}
@@ -71,34 +76,37 @@ class Board:
         self._claims: dict[str, Claim] = {}
         self._claims_on: dict[str, dict[str, Claim]] = defaultdict(dict)
         self._stopped_agents: set[str] = set()
+        self._closed_since: dict[str, float] = {}
 
     def set_node(self, old: Node | None, new: Node | None) -> None:
         with self.changed:
+            if old and not (new and new.agent == old.agent):
+                self._stopped_agents.discard(old.agent)
             if new:
                 self.nodes[new.name] = new
+                self._note_if_closed(new)
                 self._touch(new.name)
                 # Only a change is a request; what stood in the report when we started may be stale.
                 for uid, number in new.evictions.items():
                     if old and old.evictions.get(uid) != number and uid in self.bound[new.name]:
-                        self._evict(self.bound[new.name][uid])
+                        self._evict([self.bound[new.name][uid]])
             elif old:
                 self.nodes.pop(old.name, None)
+                self._closed_since.pop(old.name, None)
                 self._touch(old.name)
 
     def set_pod(self, old: Pod | AgentPod | None, new: Pod | AgentPod | None) -> None:
         with self.changed:
-            if isinstance(old, AgentPod):
-                self._stopped_agents.discard(old.uid)
-            elif old:
+            if isinstance(old, Pod):
                 self.bound[old.node].pop(old.uid, None)
                 self._touch(old.node)
-            if isinstance(new, AgentPod) and not new.running:
-                self._stopped_agents.add(new.uid)
-            elif isinstance(new, Pod) and new.node:
+            if isinstance(new, Pod) and new.node:
                 self.bound[new.node][new.uid] = new
                 self._touch(new.node)
             pod = new or old
-            if isinstance(pod, Pod) and (new is None or pod.node):
+            if isinstance(pod, AgentPod):
+                self._set_agent(pod, deleted=new is None)
+            elif pod and (new is None or pod.node):
                 self.forget(pod.uid)
                 self.release(pod.uid)
             self._announce()
@@ -109,6 +117,9 @@ class Board:
 
     def is_open(self, node: Node) -> bool:
         return node.open and node.agent not in self._stopped_agents
+
+    def reopens_soon(self, node: Node) -> bool:
+        return time.monotonic() - self._closed_since.get(node.name, float("-inf")) < REOPENS_WITHIN_SECONDS
 
     def claim(self, pod: Pod, node: str, kind: str) -> None:
         self.release(pod.uid)
@@ -143,6 +154,20 @@ class Board:
         nominated = [other for other in self.claimants(node.name, NOMINATED) if other.priority >= pod.priority]
         others = [*self.in_flight(node), *self.claimants(node.name, QUEUED), *nominated]
         return [other for other in others if other.uid != pod.uid]
+
+    def _set_agent(self, agent: AgentPod, deleted: bool) -> None:
+        node = self.nodes.get(agent.node)
+        # An agent that was killed leaves a report that says the node is open.
+        stopped = bool(node and node.agent == agent.uid) if deleted else not agent.running
+        (self._stopped_agents.add if stopped else self._stopped_agents.discard)(agent.uid)
+        if node:
+            self._note_if_closed(node)
+
+    def _note_if_closed(self, node: Node) -> None:
+        if self.is_open(node) and node.allocatable >= node.shelves.keys():
+            self._closed_since.pop(node.name, None)
+        else:
+            self._closed_since.setdefault(node.name, time.monotonic())
 
     def _touch(self, node: str) -> None:
         self.memo.pop(node, None)

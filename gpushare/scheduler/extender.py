@@ -54,7 +54,7 @@ class Extender:
                     full.append(node)
             if not passed:
                 failed.update(self._explain(pod, full))
-                self._preempt(pod, full)
+                self._preempt(pod, full, [name for name, why in failed.items() if why == NODE_CLOSED])
                 board.refused[pod.uid] = time.monotonic()
             elif len(passed) == 1:
                 self._favour(pod, passed[0])
@@ -202,7 +202,8 @@ class Extender:
         short_of: dict[str, dict[str, Shelf]] = defaultdict(dict)
         for node in full:
             shelves = fit.after(node, self._board.ahead_of(pod, node))
-            if resource := fit.lacking(pod, shelves):
+            # A search that has failed once is not repeated to learn what it failed on.
+            if resource := next(iter(pod.asks)) if len(pod.asks) == 1 else fit.lacking(pod, shelves):
                 short_of[resource][node.name] = shelves[resource]
         explained: dict[str, str] = {}
         for resource, found in short_of.items():
@@ -210,21 +211,24 @@ class Extender:
         return explained
 
     def _victims(self, pod: Pod, node: Node) -> list[Pod] | None:
-        residents, ahead = self._board.bound[node.name].values(), self._board.ahead_of(pod, node)
+        residents, ahead = self._board.bound[node.name], self._board.ahead_of(pod, node)
         return preemption.victims(pod, node, residents, ahead, self._evictions.protected())
 
-    def _preempt(self, pod: Pod, full: Sequence[Node]) -> None:
+    def _preempt(self, pod: Pod, full: Sequence[Node], closed: Sequence[str]) -> None:
         claim = self._board.claim_of(pod.uid)
         if claim and claim.kind in (QUEUED, RESERVED):
             return
         options = {node.name: chosen for node in full if (chosen := self._victims(pod, node)) is not None}
-        if not options:
+        for node in map(self._board.nodes.__getitem__, closed) if options else ():
+            if self._board.reopens_soon(node) and fit.rate(pod, node, self._board.ahead_of(pod, node)):
+                options[node.name] = []
+        # Room is kept only for a pod that has displaced others, or would have to.
+        if not options or not (any(options.values()) or (claim and claim.kind == NOMINATED)):
             self._board.release(pod.uid)
             return
         name = min(options, key=lambda name: (preemption.harm(options[name]), name))
         self._board.claim(pod, name, NOMINATED)
-        for victim in options[name]:
-            self._evictions.request(victim, "Preempted", f"to make room on its GPU for {pod}, of higher priority")
+        self._evictions.request(options[name], "Preempted", f"to make room on its GPU for {pod}, of higher priority")
 
 
 def _kind(pod: Pod) -> object:

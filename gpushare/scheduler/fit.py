@@ -44,6 +44,9 @@ def after(node: Node, pods: Sequence[Pod]) -> dict[str, Shelf]:
         for resource in pod.asks.keys() & shelves.keys():
             if pieces := place(pod.asks[resource], shelves[resource], spreads(pod, node)):
                 shelves[resource] = shelves[resource].without(pod.asks[resource], pieces)
+            elif not pod.node:
+                # It waits for others to leave, and the room that the first of them frees is its own.
+                shelves[resource] = shelves[resource].filled()
     return shelves
 
 

@@ -6,7 +6,7 @@ import json
 import logging
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from ..names import PROFILE_LABEL, REPORT_ANNOTATION, REPORT_VERSION
@@ -30,6 +30,8 @@ class Node:
     terms: Mapping[str, Terms] = field(default_factory=dict)
     # Our resources that kubelet has any of. Without a shelf, that is another plugin's doing.
     allocatable: frozenset[str] = frozenset()
+    # Those of them that are surely another plugin's, on a node that is ready.
+    foreign: frozenset[str] = frozenset()
     # Those of its cards that are not offered.
     withheld: frozenset[str] = frozenset()
     open: bool = False
@@ -41,16 +43,19 @@ class Node:
 
 def read(node: Mapping[str, Any], resources: Collection[str]) -> Node | None:
     """None for a node that has nothing to do with our resources."""
-    metadata = node["metadata"]
-    amounts = (node.get("status") or {}).get("allocatable") or {}
+    metadata, status = node["metadata"], node.get("status") or {}
+    amounts = status.get("allocatable") or {}
     allocatable = frozenset(name for name in resources if amounts.get(name, "0") != "0")
     text = (metadata.get("annotations") or {}).get(REPORT_ANNOTATION)
+    is_ready = any((c["type"], c["status"]) == ("Ready", "True") for c in status.get("conditions") or ())
+    # A name that the report has anywhere is ours, or was until a moment ago.
+    foreign = frozenset(name for name in allocatable if is_ready and f'"{name}"' not in (text or ""))
     if text and PROFILE_LABEL in (metadata.get("labels") or {}):
         try:
-            return _from_report(metadata["name"], json.loads(text), allocatable)
+            return replace(_from_report(metadata["name"], json.loads(text), allocatable), foreign=foreign)
         except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:
             log.warning("the report of node %s cannot be read: %r", metadata["name"], error)
-    return Node(metadata["name"], allocatable=allocatable) if allocatable else None
+    return Node(metadata["name"], allocatable=allocatable, foreign=foreign) if allocatable else None
 
 
 def _from_report(name: str, report: Mapping[str, Any], allocatable: frozenset[str]) -> Node:

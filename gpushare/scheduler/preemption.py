@@ -5,7 +5,7 @@ The stock scheduler cannot tell: it knows a node's total, not which card a pod i
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from ..pods import Pod
 from . import fit
@@ -13,18 +13,19 @@ from .nodes import Node
 
 
 def victims(
-    pod: Pod, node: Node, residents: Iterable[Pod], ahead: Sequence[Pod], protected: Collection[str]
+    pod: Pod, node: Node, residents: Mapping[str, Pod], ahead: Sequence[Pod], protected: Collection[str]
 ) -> list[Pod] | None:
     """None if nothing helps. Empty if those who are leaving anyway make enough room."""
-    lower = [other for other in residents if other.priority < pod.priority and other.uid in node.counted]
-    leaving = {other.uid for other in lower if other.terminating}
+    lower = [other for other in residents.values() if other.priority < pod.priority and other.uid in node.counted]
+    # The report trails the API server, so it may still book a pod that is gone.
+    leaving = {other.uid for other in lower if other.terminating} | (node.counted - residents.keys())
     candidates = [other for other in lower if not other.terminating and other.uid not in protected]
 
     def fits_without(gone: Iterable[Pod]) -> bool:
         emptier = fit.without(node, leaving | {other.uid for other in gone})
         return not fit.lacking(pod, fit.after(emptier, ahead))
 
-    if not pod.preempts or not lower or not fits_without(candidates):
+    if not pod.preempts or not (lower or leaving) or not fits_without(candidates):
         return None
     # Spared first are the more important, and of those the older.
     for spared in sorted(candidates, key=lambda other: (-other.priority, other.created)):

@@ -75,7 +75,7 @@ class Kubelet(DeviceManager):
     """The same, behind kubelet's side of the gRPC protocol."""
 
     def start(self):
-        self.channels = {}
+        self.channels, self._followers = {}, []
         handler = grpc.unary_unary_rpc_method_handler(self._register, messages.Register.FromString)
         service = grpc.method_handlers_generic_handler("v1beta1.Registration", {"Register": handler})
         self._server = grpc.server(ThreadPoolExecutor(1), handlers=[service])
@@ -86,6 +86,8 @@ class Kubelet(DeviceManager):
         self._server.stop(None).wait()
         for channel in self.channels.values():
             channel.close()
+        for follower in self._followers:
+            follower.join()
         for socket in self.folder.glob("*.sock"):
             socket.unlink(missing_ok=True)
         self.lists = {}
@@ -108,12 +110,13 @@ class Kubelet(DeviceManager):
             target, [("grpc.use_local_subchannel_pool", 1)]
         )
         stream = channel.unary_stream("/v1beta1.DevicePlugin/ListAndWatch", None, messages.DeviceList.FromString)(b"")
-        threading.Thread(target=self._follow, args=(request.resource, stream), daemon=True).start()
+        self._followers.append(threading.Thread(target=self._follow, args=(request.resource, stream), daemon=True))
+        self._followers[-1].start()
         return b""
 
     def _follow(self, resource, stream):
         try:
             for message in stream:
                 self.receive(resource, {device.id: device.health == "Healthy" for device in message.devices})
-        except (grpc.RpcError, FileNotFoundError):
+        except grpc.RpcError:
             return

@@ -45,7 +45,7 @@ class Cluster:
 
     def __init__(self, *objects):
         self.bound, self.patched, self.evicted, self.guarded, self.failure = [], [], [], set(), None
-        self.board = Board(lambda pod: self.evicted.append(pod.uid))
+        self.board = Board(self.request)
         self.extender = Extender(self.board, [MEM], self, self)
         self.names, self._known = [], {}
         self.show(*objects)
@@ -85,8 +85,8 @@ class Cluster:
     def patch(self, _path, body):
         self.patched.append(body["metadata"]["uid"])
 
-    def request(self, pod, *_why):
-        self.evicted.append(pod.uid)
+    def request(self, pods, *_why):
+        self.evicted += [pod.uid for pod in pods]
 
     def protected(self):
         return self.guarded

@@ -3,12 +3,14 @@
 import base64
 import http.client
 import json
+import socket
+from contextlib import ExitStack
 
 import pytest
 
 from gpushare import service
 from gpushare.scheduler import admission, nodes
-from tests.support import MEM
+from tests.support import MEM, eventually
 from tests.unit.scheduling import Cluster, gpu_node, gpu_pod
 
 BY_GIB = [nodes.read(gpu_node("a", 0, 0), [MEM])]
@@ -37,6 +39,23 @@ def test_a_pod_is_routed_if_it_asks_and_has_made_no_other_choice(pod, routed):
     response = review(pod)
     patch = json.loads(base64.b64decode(response.get("patch", "W10=")))
     assert (response["allowed"], [step["value"] for step in patch]) == (True, ["gpushare-scheduler"] * routed)
+
+
+@pytest.mark.parametrize(
+    ("metadata", "ready", "routed"),
+    [
+        ({}, "True", False),
+        ({}, "Unknown", True),
+        # Ours until a moment ago; kubelet has yet to take the amount back.
+        ({"annotations": gpu_node("b", 23)["metadata"]["annotations"]}, "True", True),
+    ],
+)
+def test_a_name_that_another_plugin_also_sells_is_left_to_the_default_scheduler(metadata, ready, routed):
+    status = {"allocatable": {MEM: "48"}, "conditions": [{"type": "Ready", "status": ready}]}
+    other = nodes.read({"metadata": {"name": "b", **metadata}, "status": status}, [MEM])
+    response = review(gpu_pod("p", 2), [*BY_GIB, other])
+    assert ("patch" in response, "on node b" in str(response.get("warnings"))) == (routed, not routed)
+    assert review(gpu_pod("p", "2Gi"), [*BY_GIB, other])["allowed"] is False
 
 
 @pytest.mark.parametrize(
@@ -82,11 +101,12 @@ def post():
         with connection.getresponse() as response:
             return response.status, response.read()
 
+    send.address = server.server_address
     yield send
     server.server_close()
 
 
-HOSTILE_POD = {"metadata": {"uid": "u"}, "spec": {"containers": [{"resources": {"limits": {MEM: "1e999999999"}}}]}}
+HOSTILE_POD = {"metadata": {"uid": "u"}, "spec": {"containers": [{"resources": {"limits": {MEM: "1e9x"}}}]}}
 MALFORMED = [
     b"",
     b"{",
@@ -108,3 +128,15 @@ def test_malformed_and_oversized_calls_are_refused_and_the_service_carries_on(po
     assert [post(path, b"{}", Content_Length=length)[0] for length in ("-1", "x")] == [411, 411]
     status, answer = post("/filter", json.dumps({"Pod": gpu_pod("p", 1), "NodeNames": ["a"]}))
     assert (status, json.loads(answer)["NodeNames"]) == (200, ["a"])
+
+
+def test_large_calls_that_stall_take_bounded_memory_and_keep_no_ordinary_call_out(post):
+    call = json.dumps(call_for(gpu_pod("p", 1)))
+    large = {"Content_Length": str(service.MOST_BYTES)}
+    with ExitStack() as stack:
+        for _ in range(service.MOST_LARGE_CALLS + 1):
+            stalled = stack.enter_context(socket.create_connection(post.address))
+            stalled.sendall(b"POST /admit HTTP/1.1\r\nContent-Length: %d\r\n\r\n{" % service.MOST_BYTES)
+        assert post("/admit", call)[0] == 200
+        assert post("/admit", b"{", **large)[0] == 503
+    eventually(lambda: post("/admit", call.ljust(service.LARGE_BYTES + 1))[0] == 200, 10)

@@ -181,6 +181,7 @@ ALIYUN_IN_MIB = {**ALIYUN, "ALIYUN_COM_GPU_MEM_CONTAINER": "3000", "ALIYUN_COM_G
         ("nvidia.com/gpu", ["nvidia0"], {}, [0, 0]),
         ("nvidia.com/gpu", ["MIG-1234"], {}, [11, 14]),
         ("ucloud.cn/gpu-mem", [f"{SMALL.uuid}-_-{n}" for n in range(3)], ALIYUN, [11, 11]),
+        ("ucloud.cn/gpu-mem", [f"{SMALL.uuid}-_-0"], {"NVIDIA_VISIBLE_DEVICES": "1"}, [0, 0]),
         ("aliyun.com/gpu-mem", [f"{SMALL.uuid}-_-0"], ALIYUN_IN_MIB, [11, 11]),
         (
             "cnvrg.io/metagpu",
@@ -228,6 +229,10 @@ def test_an_invalid_config_leaves_the_last_good_one_in_force_even_after_a_restar
         bench.agent.stop()
         bench.kubelet.lists = {}
         bench.start_agent()
+        # A new agent has not looked at its cards yet.
+        stock, bench.stock = bench.stock, None
+        bench.step()
+        bench.stock = stock
 
 
 def test_an_unreadable_checkpoint_stops_the_sale(bench):

@@ -4,7 +4,9 @@ import pytest
 
 from gpushare.kube import ApiError
 from gpushare.names import NODE_CLOSED
+from gpushare.pods import Pod
 from gpushare.scheduler import board, extender
+from gpushare.scheduler.evictions import Evictions
 from tests.support import MEM, eventually
 from tests.unit.scheduling import Cluster, gpu_node, gpu_pod
 
@@ -39,8 +41,19 @@ def test_a_node_is_closed_while_its_agent_does_not_run():
     metadata = {"name": "agent", "uid": "agent-a", "labels": {"app.kubernetes.io/component": "agent"}}
     cluster = Cluster(gpu_node("a", 23))
     for state, chosen in (("waiting", None), ("running", "a")):
-        cluster.show({"metadata": metadata, "spec": {}, "status": {"containerStatuses": [{"state": {state: {}}}]}})
+        status = {"containerStatuses": [{"state": {state: {}}}]}
+        cluster.show({"metadata": metadata, "spec": {"nodeName": "a"}, "status": status})
         assert cluster.choose(gpu_pod("p", 1)) == chosen
+    cluster.delete("agent")
+    assert cluster.choose(gpu_pod("p", 1)) is None
+    cluster.show(gpu_node("a", 23, pod="its-successor"))
+    assert cluster.choose(gpu_pod("p", 1)) == "a"
+
+
+@pytest.mark.parametrize("amount", ["1e102", "1e999999999", "9" * 5000, "9" * 40 + "Ei"])
+def test_an_absurd_amount_is_only_too_much(amount):
+    cluster = Cluster(gpu_node("a", 23), gpu_pod("p", amount))
+    assert "write 23 or less" in reasons(cluster, gpu_pod("p", amount))["a"]
 
 
 def test_the_tightest_card_wins_unless_the_pod_or_the_profile_asks_to_spread():
@@ -137,8 +150,53 @@ def test_a_preemptor_waits_for_its_victim_and_then_has_first_call_on_the_room():
     cluster.filter(urgent)
     assert cluster.evicted == ["lower"]
     cluster.delete("lower")
+    # The scheduler hears of that before the agent has reported it.
+    cluster.filter(urgent)
+    assert (cluster.evicted, cluster.board.claim_of("urgent").kind) == (["lower"], board.NOMINATED)
     cluster.show(gpu_node("a", 10, 3, booked=[{"low": 10, "tiny": 3}, {"high": 20}]))
     assert (cluster.choose(gpu_pod("replacement", 10)), cluster.choose(urgent)) == (None, "a")
+
+
+def test_no_room_is_kept_for_a_pod_that_has_displaced_nobody():
+    cluster = busy()
+    cluster.delete("lower")
+    assert (cluster.choose(gpu_pod("p", 10)), cluster.board.claim_of("p")) == (None, None)
+
+
+def test_room_that_is_partly_freed_is_kept_for_the_preemptor():
+    cluster = busy()
+    cluster.filter(gpu_pod("urgent", 21, priority=5))
+    cluster.delete("lower")
+    cluster.show(gpu_node("a", 10, 3, booked=[{"low": 10, "tiny": 3}, {"high": 20}]))
+    assert cluster.choose(gpu_pod("replacement", 10)) is None
+
+
+def test_nobody_is_preempted_for_a_pod_that_fits_a_node_which_has_just_closed(monkeypatch):
+    cluster, urgent = busy(), gpu_pod("urgent", 10, priority=5)
+    cluster.show(gpu_node("resharing", 23, open=False))
+    assert (cluster.choose(urgent), cluster.evicted) == (None, [])
+    monkeypatch.setattr(board, "REOPENS_WITHIN_SECONDS", 0)
+    assert (cluster.choose(urgent), cluster.evicted) == (None, ["lower"])
+
+
+def test_no_victim_is_evicted_unless_all_can_be():
+    class Api:
+        def create(self, path, eviction):
+            if "guarded" in path:
+                raise ApiError("a budget forbids it", 429)
+            if "dryRun" not in eviction["deleteOptions"]:
+                evicted.append(eviction["metadata"]["name"])
+
+    evicted, told = [], []
+    evictions = Evictions(Api(), lambda pod, reason, _: told.append((pod.name, reason)))
+    for names in (["spared", "guarded"], ["one", "two"]):
+        evictions.request([Pod(name, "team", name) for name in names], "Preempted", "for a test")
+    eventually(lambda: len(told) >= 3, 10)
+    assert (evicted, told[0], list(evictions.protected())) == (
+        ["one", "two"],
+        ("guarded", "EvictionRefused"),
+        ["guarded"],
+    )
 
 
 def test_the_schedulers_own_victims_are_spared_where_no_card_can_be_had():
