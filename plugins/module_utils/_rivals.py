@@ -6,9 +6,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from . import _controllers, _fields, _goals, _marks
+from . import _affinity, _controllers, _fields, _goals, _marks
 from ._cluster import Object
-from ._controllers import REQUIRED
 from ._fields import Fields
 from ._installed import Installed
 from ._names import SCHEDULER_NAME
@@ -18,8 +17,6 @@ from ._stack import TAKEN_LABEL
 
 # The plugins of AMD, EFA and RDMA have like names, and must stay.
 _PLUGINS = re.compile(r"nvidia/k8s-device-plugin|nvidia-(gpu-)?device-plugin|uk8s-device-plugin|gpushare|metagpu")
-_AFFINITY = "template.spec.affinity"
-_KEEP_OFF = {"key": TAKEN_LABEL, "operator": "DoesNotExist"}
 
 
 class Rival(NamedTuple):
@@ -83,7 +80,7 @@ def on_node(view: NodeView, daemon_set: Object, free: Sequence[str]) -> Rival | 
     spec, labels = _spec(daemon_set), labels_of(view.node)
     has_pod = any(owner_of(pod) == full_name(daemon_set) for pod in view.pods)
     selects_node = _controllers.selects(spec, view.name, labels)
-    owners_spec = {**spec, "affinity": _fields.before(daemon_set, _AFFINITY)}
+    owners_spec = {**spec, "affinity": _fields.before(daemon_set, _affinity.FIELD)}
     is_moved = not selects_node and TAKEN_LABEL in labels
     if is_moved and not _controllers.selects(owners_spec, view.name, _marks.labels_before(view.node)):
         return None
@@ -97,15 +94,8 @@ def on_node(view: NodeView, daemon_set: Object, free: Sequence[str]) -> Rival | 
 
 def keeping_off(daemon_set: Object) -> Fields:
     """The new affinity is a new template, which under a rolling update would restart its pods on all other nodes."""
-    affinity = _fields.before(daemon_set, _AFFINITY) or {}
-    terms = []
-    for term in _controllers.required_terms({"affinity": affinity}) or [{}]:
-        rules = [rule for rule in term.get("matchExpressions") or [] if rule != _KEEP_OFF]
-        terms.append({**term, "matchExpressions": [*rules, _KEEP_OFF]})
-    return {
-        _AFFINITY: _marks.merged(affinity, {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": terms}}}),
-        "updateStrategy.type": "OnDelete",
-    }
+    affinity = _affinity.with_rule(_fields.value(daemon_set, _affinity.FIELD))
+    return {_affinity.FIELD: affinity, "updateStrategy.type": "OnDelete"}
 
 
 def obstacle(rival: Rival, view: NodeView) -> str | None:

@@ -330,3 +330,23 @@ def test_a_policy_record_of_the_released_form_still_restores():
     policy = {"metadata": {"annotations": {"fractional.gpu/undo": record}}, "spec": {"mig": {"strategy": "mixed"}}}
     restored = _marks.merged(policy, _fields.patch_for(policy, {}))
     assert restored == {"metadata": {"annotations": {}}, "spec": {"mig": {"strategy": "single"}}}
+
+
+def pod_spec(site):
+    return site.installed.daemon_sets[0]["spec"]["template"]["spec"]
+
+
+def terms_of(site):
+    return pod_spec(site)["affinity"]["nodeAffinity"][_controllers.REQUIRED]["nodeSelectorTerms"]
+
+
+@pytest.mark.parametrize("empty", [{}, {"matchExpressions": []}, {"matchExpressions": None, "matchFields": []}])
+def test_an_empty_affinity_term_goes_on_matching_no_node(empty):
+    site = Site(plugin("nvidia/k8s-device-plugin:1", affinity=affinity("gpushare")), resource=GPU)
+    site.nodes["cpu"] = node("cpu")
+    terms_of(site).append(empty)
+    before = site.state
+    site.take(allow=TAKEOVER)
+    assert site.served() == ["other"]
+    site.uninstall()
+    assert site.state == before
