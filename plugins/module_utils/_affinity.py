@@ -22,5 +22,25 @@ def with_rule(affinity: Object | None) -> Object:
     return _with_terms(affinity, terms or [{"matchExpressions": [_RULE]}])
 
 
+def without_rule(affinity: Object | None, earlier: Object | None) -> Object | None:
+    """A term that was there `earlier` is its owner's, even if it has the rule."""
+    now, theirs = required_terms({"affinity": affinity}), required_terms({"affinity": earlier})
+    terms = []
+    for term in now:
+        rules = term.get("matchExpressions") or []
+        if term in theirs or _RULE not in rules:
+            terms.append(term)
+            continue
+        rest = merged(term, {"matchExpressions": [rule for rule in rules if rule != _RULE] or None})
+        terms += [rest] if any(rest.values()) else []
+    if terms == now:
+        return affinity
+    if terms:
+        return _with_terms(affinity, terms)
+    # The API refuses an empty list of terms.
+    rest = merged(affinity, {"nodeAffinity": {REQUIRED: None}})
+    return merged(rest, {"nodeAffinity": rest["nodeAffinity"] or None}) or None
+
+
 def _with_terms(affinity: Object | None, terms: list[Object]) -> Object:
     return dict(merged(affinity, {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": terms}}}))

@@ -6,6 +6,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from . import _affinity
 from ._cluster import ApiError, Cluster, Object
 from ._findings import GpuError
 from ._marks import UNDO_ANNOTATION, UNDO_VERSION, record_of
@@ -35,8 +36,11 @@ def recorded(item: Object) -> dict[str, Object]:
 
 def before(item: Object, field: str) -> Any:
     """What uninstall leaves in the field. If somebody has written to it since we did, that is their value."""
-    entry = recorded(item).get(field)
-    return entry["before"] if entry and entry["set"] == value(item, field) else value(item, field)
+    entry, now = recorded(item).get(field), value(item, field)
+    if entry and entry["set"] == now:
+        return entry["before"]
+    # An affinity has many parts, and an edit to one of them carries our rule along.
+    return _affinity.without_rule(now, entry["before"]) if entry and field == _affinity.FIELD else now
 
 
 def helm_release(item: Object) -> Any:

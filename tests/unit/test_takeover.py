@@ -350,3 +350,35 @@ def test_an_empty_affinity_term_goes_on_matching_no_node(empty):
     assert site.served() == ["other"]
     site.uninstall()
     assert site.state == before
+
+
+ZONE = {"key": "zone", "operator": "DoesNotExist"}
+BY_NAME = {"matchFields": [{"key": "metadata.name", "operator": "NotIn", "values": ["x"]}]}
+
+
+def requiring(*terms):
+    return {"nodeAffinity": {_controllers.REQUIRED: {"nodeSelectorTerms": list(terms)}}}
+
+
+@pytest.mark.parametrize("installs_again", [False, True])
+@pytest.mark.parametrize(
+    ("first", "edit", "left"),
+    [
+        (None, lambda site: pod_spec(site)["affinity"].update(podAffinity={"a": 1}), {"podAffinity": {"a": 1}}),
+        (
+            None,
+            lambda site: terms_of(site)[0]["matchExpressions"].append(ZONE),
+            requiring({"matchExpressions": [ZONE]}),
+        ),
+        (None, lambda site: terms_of(site).append(BY_NAME), requiring(BY_NAME)),
+        (requiring(BY_NAME), lambda site: terms_of(site).append({}), requiring(BY_NAME, {})),
+    ],
+)
+def test_our_rule_leaves_an_affinity_that_its_owner_has_edited(first, edit, left, installs_again):
+    site = Site(plugin("nvidia/k8s-device-plugin:1", affinity=first), resource=GPU)
+    site.take(allow=TAKEOVER)
+    edit(site)
+    if installs_again:
+        site.take(allow=TAKEOVER)
+    assert site.uninstall().returning == ["n"]
+    assert (pod_spec(site)["affinity"], site.state[0][0][1]) == (left, {})
