@@ -88,7 +88,7 @@ def on_node(view: NodeView, daemon_set: Object, free: Sequence[str]) -> Rival | 
         return None
     in_use = [key for key in mapping(spec, "nodeSelector") if "/" not in key and key in _marks.our_labels(view.node)]
     # A cloud may put a pool's labels back.
-    usable = [] if view.pool or _fields.recorded(daemon_set) else free
+    usable = free if selects_node and not view.pool and not _fields.recorded(daemon_set) else []
     return Rival(daemon_set, next(iter([*in_use, *usable]), None), selects_node, has_pod)
 
 

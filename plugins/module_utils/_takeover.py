@@ -86,12 +86,17 @@ def amended(
 
 
 def plugin_edits(installed: Installed, away: Rivals, held: Sequence[NodeView]) -> list[Edit]:
-    edited = {full_name(rival.daemon_set) for found in away.values() for rival in found if not rival.switch}
+    by_affinity = [rival for found in away.values() for rival in found if not rival.switch]
+    kept_off = {full_name(rival.daemon_set) for rival in by_affinity}
+    # The guards ask for consent only where a plugin selects a node of ours, so no other may be edited.
+    in_the_way = {full_name(rival.daemon_set) for rival in by_affinity if rival.selects_node}
     must_stay_off = any(TAKEN_LABEL in labels_of(view.node) for view in held)
     edits = []
     for item in _rivals.plugins(installed):
-        if full_name(item) in edited or not must_stay_off:
-            edits += _edit("DaemonSet", item, _rivals.keeping_off(item) if full_name(item) in edited else {})
+        if full_name(item) in in_the_way:
+            edits += _edit("DaemonSet", item, _rivals.keeping_off(item))
+        elif full_name(item) not in kept_off and not must_stay_off:
+            edits += _edit("DaemonSet", item, {})
     return edits
 
 

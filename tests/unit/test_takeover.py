@@ -59,7 +59,9 @@ class Site:
     @property
     def installed(self):
         controllers = [(path.split("/")[-2][:-1], item) for path, item in self.cluster.objects.items()]
-        return replace(OURS, controllers=controllers, daemon_sets=[controllers[0][1]])
+        return replace(
+            OURS, controllers=controllers, daemon_sets=[item for kind, item in controllers if kind == "daemonset"]
+        )
 
     @property
     def state(self):
@@ -382,3 +384,23 @@ def test_our_rule_leaves_an_affinity_that_its_owner_has_edited(first, edit, left
         site.take(allow=TAKEOVER)
     assert site.uninstall().returning == ["n"]
     assert (pod_spec(site)["affinity"], site.state[0][0][1]) == (left, {})
+
+
+def test_an_update_strategy_that_its_owner_has_set_back_stays():
+    site = Site(NVIDIAS, resource=GPU)
+    site.take(allow=TAKEOVER)
+    site.installed.daemon_sets[0]["spec"]["updateStrategy"]["type"] = "RollingUpdate"
+    steps = site.take()
+    assert (steps.set_aside, steps.bring_back, site.served()) == ([], [], ["other"])
+
+
+@pytest.mark.parametrize("selector", [{}, {"accelerator": "nvidia"}])
+def test_a_plugin_that_keeps_off_our_nodes_by_itself_is_not_touched(selector):
+    site = Site(OLDER)
+    site.take(allow=TAKEOVER)
+    own_rule = requiring({"matchExpressions": [{"key": "fractional.gpu/profile", "operator": "DoesNotExist"}]})
+    later = plugin("nvidia/k8s-device-plugin:1", "later", affinity=own_rule, nodeSelector=selector)
+    site.cluster.objects["/apis/apps/v1/namespaces/kube-system/daemonsets/later"] = later
+    before = site.state
+    site.take()
+    assert site.state == before
