@@ -13,6 +13,7 @@ from ._cluster import ApiError, Cluster, Object
 from ._findings import GpuError
 from ._names import REPORT_ANNOTATION
 from ._objects import dig, labels_of, mapping, stored
+from ._stack import TAKEN, TAKEN_LABEL
 
 UNDO_ANNOTATION = "fractional.gpu/undo"
 UNDO_VERSION = 1
@@ -42,14 +43,21 @@ def record_of(item: Object | None) -> Object | None:
     return stored(item, UNDO_ANNOTATION, UNDO_VERSION)
 
 
+def _earlier_labels(item: Object) -> dict[str, str | None]:
+    """A plugin's switch, our only label without a prefix, is its owner's again once they have changed it."""
+    recorded, now = (record_of(item) or {}).get("labels", {}), labels_of(item)
+    switches = [key for key in recorded if "/" not in key and TAKEN_LABEL in recorded]
+    return {key: value for key, value in recorded.items() if key not in switches or now.get(key) == TAKEN}
+
+
 def our_labels(item: Object) -> dict[str, str]:
-    recorded = (record_of(item) or {}).get("labels", {})
+    recorded = _earlier_labels(item)
     return {key: value for key, value in labels_of(item).items() if key in recorded}
 
 
 def labels_before(item: Object) -> dict[str, str]:
     """The labels as they are without us."""
-    restored = {**labels_of(item), **(record_of(item) or {}).get("labels", {})}
+    restored = {**labels_of(item), **_earlier_labels(item)}
     return {key: value for key, value in restored.items() if value is not None}
 
 
@@ -61,7 +69,7 @@ def patch_for(item: Object, mark: Mark) -> Object:
     """A merge patch; empty if the object is as wanted."""
     now, wanted = labels_of(item), mark["labels"]
     record = record_of(item) or {"version": UNDO_VERSION, "labels": {}}
-    earlier = {**{key: now.get(key) for key in wanted}, **record["labels"]}
+    earlier = {**{key: now.get(key) for key in wanted}, **_earlier_labels(item)}
 
     present = dig(item, "spec", "taints") or []
     theirs = [taint for taint in present if _taint_text(taint) not in our_taints(item)]

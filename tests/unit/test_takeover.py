@@ -404,3 +404,16 @@ def test_a_plugin_that_keeps_off_our_nodes_by_itself_is_not_touched(selector):
     before = site.state
     site.take()
     assert site.state == before
+
+
+@pytest.mark.parametrize("installs_again", [False, True])
+@pytest.mark.parametrize("theirs", [{"nodeShareGPU": "false"}, {}])
+def test_a_switch_label_that_its_owner_has_changed_stays_so(theirs, installs_again):
+    site = Site(OLDER)
+    site.take(allow=TAKEOVER)
+    del site.nodes["n"]["metadata"]["labels"]["nodeShareGPU"]
+    site.nodes["n"]["metadata"]["labels"].update(theirs)
+    if installs_again:
+        site.take()
+    assert site.uninstall().returning == []
+    assert site.nodes["n"]["metadata"]["labels"] == {"gpushare": "true", "accelerator": "nvidia", **theirs}
