@@ -13,6 +13,7 @@ from ._installed import Installed
 from ._names import SCHEDULER_NAME
 from ._objects import controller_of, dig, full_name, labels_of, mapping, name_of
 from ._observe import NodeView, Observation
+from ._request import Request
 from ._stack import TAKEN_LABEL
 
 # The plugins of AMD, EFA and RDMA have like names, and must stay.
@@ -65,11 +66,15 @@ def owner_of(pod: Object) -> str | None:
     return f"{pod['metadata']['namespace']}/{owner['name']}" if owner.get("kind") == "DaemonSet" else None
 
 
-def switches(daemon_set: Object, seen: Observation, installed: Installed) -> list[str]:
+def switches(daemon_set: Object, seen: Observation, installed: Installed, request: Request) -> list[str]:
     """The labels of its selector that are free to change. One with a prefix is some program's, which writes it back."""
     keys = [key for key in mapping(_spec(daemon_set), "nodeSelector") if "/" not in key]
     others = [_controllers.pod_spec(entry) for entry in installed.controllers if entry[1] is not daemon_set]
     others += [pod["spec"] for pod in seen.pods if owner_of(pod) != full_name(daemon_set)] if keys else []
+    # These reach pods that may not exist yet, our own among them.
+    ours = request.settings["gpushare_values"]
+    others += [ours, mapping(ours, "scheduler"), request.settings["device_plugin_values"]]
+    others += [mapping(item, "scheduling") for item in installed.runtime_classes]
     read = {key for spec in others for key in mapping(spec, "nodeSelector")}
     terms = [term for spec in others for term in _controllers.required_terms(spec)]
     read |= {rule["key"] for term in terms for rule in term.get("matchExpressions") or []}

@@ -136,7 +136,7 @@ def for_install(plan: Plan, seen: Observation, installed: Installed, request: Re
         _deploy(steps, plan, seen, installed, request, {node.view.name for node in sharing}, agent_nodes)
 
     disturbed = _change_operator(steps, plan, seen, installed, request)
-    rivals, away = _takeover.rivals(seen, installed), {}
+    rivals, away = _takeover.rivals(seen, installed, request), {}
     for node in sharing:
         name = node.view.name
         away[name] = _takeover.displaced(rivals[name], dig(node.profile, "strategy"))
@@ -175,7 +175,7 @@ def for_uninstall(seen: Observation, installed: Installed, request: Request) -> 
             _release(steps, view, installed, name in ours, operator_stays)
 
     record = _marks.record_of(installed.namespace)
-    _hand_over(steps, seen, installed, _takeover.rivals(seen, installed), {})
+    _hand_over(steps, seen, installed, _takeover.rivals(seen, installed, request), {})
     steps.bring_back += [] if steps.held else _takeover.scheduler_edits(installed, stopped=False)
     if steps.held and installed.scheduler:
         steps.scheduler = _scheduler.Step(awaited=bool(_held_agents(steps, seen, installed)), required=False)

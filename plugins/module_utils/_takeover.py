@@ -31,10 +31,10 @@ class Edit(TypedDict):
     fields: Fields
 
 
-def rivals(seen: Observation, installed: Installed) -> dict[str, list[Rival]]:
+def rivals(seen: Observation, installed: Installed, request: Request) -> dict[str, list[Rival]]:
     found: dict[str, list[Rival]] = {name: [] for name in seen.nodes}
     for daemon_set in _rivals.plugins(installed):
-        free = _rivals.switches(daemon_set, seen, installed)
+        free = _rivals.switches(daemon_set, seen, installed, request)
         for name, view in seen.nodes.items():
             found[name] += filter(None, [_rivals.on_node(view, daemon_set, free)])
     return found

@@ -28,7 +28,7 @@ _BY_EXTENDER = {"aliyun.com/gpu-mem", "ucloud.cn/gpu-mem"}
 def for_install(
     plan: Plan, seen: Observation, installed: Installed, request: Request, steps: Steps
 ) -> Iterator[Finding]:
-    allowed, rivals = "takeover" in request.settings["allow"], _takeover.rivals(seen, installed)
+    allowed, rivals = "takeover" in request.settings["allow"], _takeover.rivals(seen, installed, request)
     for name in steps.verify:
         view, strategy = seen.nodes[name], dig(steps.goals[name], "profile", "strategy")
         there = [rival for rival in _takeover.displaced(rivals[name], strategy) if rival.is_there]

@@ -55,12 +55,16 @@ class Site:
             f"/apis/apps/v1/namespaces/{o['metadata']['namespace']}/{k}s/{o['metadata']['name']}": o for k, o in objects
         }
         self.cluster, self.pods = FakeCluster(copy.deepcopy(paths)), list(pods)
+        self.runtime_classes = []
 
     @property
     def installed(self):
         controllers = [(path.split("/")[-2][:-1], item) for path, item in self.cluster.objects.items()]
         return replace(
-            OURS, controllers=controllers, daemon_sets=[item for kind, item in controllers if kind == "daemonset"]
+            OURS,
+            runtime_classes=self.runtime_classes,
+            controllers=controllers,
+            daemon_sets=[item for kind, item in controllers if kind == "daemonset"],
         )
 
     @property
@@ -417,3 +421,22 @@ def test_a_switch_label_that_its_owner_has_changed_stays_so(theirs, installs_aga
         site.take()
     assert site.uninstall().returning == []
     assert site.nodes["n"]["metadata"]["labels"] == {"gpushare": "true", "accelerator": "nvidia", **theirs}
+
+
+SELECTOR = {"nodeSelector": {"nodeShareGPU": "true"}}
+
+
+@pytest.mark.parametrize(
+    ("settings", "runtime_class"),
+    [
+        ({"gpushare_values": SELECTOR}, {}),
+        ({"gpushare_values": {"scheduler": SELECTOR}}, {}),
+        ({"device_plugin_values": SELECTOR}, {}),
+        ({}, {"scheduling": SELECTOR}),
+    ],
+)
+def test_a_label_that_our_own_pods_will_need_is_left_as_it_is(settings, runtime_class):
+    site = Site(OLDER)
+    site.runtime_classes.append({"metadata": {"name": "nvidia"}, "handler": "nvidia", **runtime_class})
+    site.take(allow=TAKEOVER, **settings)
+    assert (site.served(), site.nodes["n"]["metadata"]["labels"]["nodeShareGPU"]) == (["other"], "true")
