@@ -87,11 +87,21 @@ def seller(view: NodeView, home: Home) -> str | None:
     return "nvidia" if strategy in NVIDIA_STRATEGIES or any(map(_stack.is_plugin, served_by(view, home))) else None
 
 
+def is_changing(view: NodeView) -> bool:
+    return labels_of(view.node).get(STRATEGY_LABEL) == CHANGING
+
+
+def _last_seller(view: NodeView, home: Home) -> str | None:
+    """The agent's report goes as another plugin of ours starts, so it tells what a run was cut off from."""
+    return "gpushare" if is_changing(view) and profile_in_force(view.node) else seller(view, home)
+
+
 def former_resources(view: NodeView, home: Home) -> set[str]:
     nvidias = {name for name in gpu_resources(view.node) if name.startswith("nvidia.com/")}
     # A takeover that was cut off: the node has had no plugin of ours.
     theirs = TAKEN_LABEL in labels_of(view.node) and PROFILE_LABEL not in labels_of(view.node)
-    return our_resources(view.node) | (nvidias if seller(view, home) in ("nvidia", CHANGING) and not theirs else set())
+    sold_nvidias = _last_seller(view, home) in ("nvidia", CHANGING) and not theirs
+    return our_resources(view.node) | (nvidias if sold_nvidias else set())
 
 
 def is_under_mps(view: NodeView) -> bool:
@@ -187,7 +197,7 @@ def _discovered(profile: Profile, resources: Resources) -> dict[str, str]:
 
 def _must_stop(view: NodeView, profile: Profile, resources: Resources, home: Home) -> bool:
     """Whether the change would break the pods that hold the node's cards."""
-    now = seller(view, home)
+    now = _last_seller(view, home)
     if now != "nvidia" or profile["strategy"] == "gpushare":
         return now is not None and (now, profile["strategy"]) != ("gpushare", "gpushare")
 

@@ -31,7 +31,9 @@ def for_install(
     allowed, rivals = "takeover" in request.settings["allow"], _takeover.rivals(seen, installed, request)
     for name in steps.verify:
         view, strategy = seen.nodes[name], dig(steps.goals[name], "profile", "strategy")
-        there = [rival for rival in _takeover.displaced(rivals[name], strategy) if rival.is_there]
+        displaced = _takeover.displaced(rivals[name], strategy)
+        # After a run that was cut off, kubelet may still publish what a plugin that has left sold.
+        there = [rival for rival in displaced if rival.is_there or _goals.is_changing(view)]
         findings = [*_unknown_plugin(plan, view, there, installed)] or [*_moves(view, there, allowed)]
         yield from findings
         if not any(finding.severity == ERROR for finding in findings):
@@ -93,7 +95,8 @@ def _pods(view: NodeView, goal: _goals.Goal, installed: Installed, request: Requ
         holders = [full_name(pod) for pod in view.pods if pod["metadata"]["uid"] in uncounted]
         can_count = _goals.agent_is_recent(view, installed.home, request.image)
         # The Operator's guard asks for that consent, and a run that was cut off had it.
-        is_leaving = goal["stop"] and (installed.adoptable or TAKEN_LABEL in labels_of(view.node))
+        is_leaving = goal["stop"] or _goals.is_changing(view)
+        is_leaving = is_leaving and (installed.adoptable or TAKEN_LABEL in labels_of(view.node))
         if holders and can_count and ("takeover" in request.settings["allow"] or is_leaving):
             message = f"these pods keep the GPU memory that another plugin gave them: {listing(holders)}."
             fix = "gpushare sells it once they have ended. With evict in gpu_sharing_allow they are evicted."

@@ -440,3 +440,27 @@ def test_a_label_that_our_own_pods_will_need_is_left_as_it_is(settings, runtime_
     site.runtime_classes.append({"metadata": {"name": "nvidia"}, "handler": "nvidia", **runtime_class})
     site.take(allow=TAKEOVER, **settings)
     assert (site.served(), site.nodes["n"]["metadata"]["labels"]["nodeShareGPU"]) == (["other"], "true")
+
+
+def cut_off(site, goal):
+    """The run ends just after the node's plugins were told to leave."""
+    site.nodes["n"] = _marks.marked(site.nodes["n"], {"labels": goal["stop"], "forget": False})
+
+
+def test_a_repeated_takeover_that_was_cut_off_costs_no_pod():
+    site = Site(NVIDIAS, resource=GPU, pods=[pod("old", "n", resource=GPU)])
+    site.take(allow=TAKEOVER)
+    site.pods += [pod("ours", "n", resource=UCLOUD), pod("late", "n", resource=GPU)]
+    site.report({"uid-old": 1024, "uid-ours": 1024}, {"uid-ours": [UCLOUD, 1024, 0]})
+    site.installed.daemon_sets[0]["spec"] = copy.deepcopy(NVIDIAS["spec"])
+    steps = site.plan(allow=TAKEOVER)[0]
+    _handover.apply(site.cluster, steps.set_aside, dry_run=False)
+    cut_off(site, steps.goals["n"])
+    site.nodes["n"]["status"]["allocatable"][GPU] = "1"
+
+    for allow in ([], TAKEOVER, ["evict"]):
+        steps, findings = site.plan(allow=allow)
+        assert (codes(findings), steps.goals["n"]["evict"]) == (["pods-counted"], [])
+    assert [ref["name"] for ref in copy.deepcopy(site).uninstall().goals["n"]["evict"]] == ["ours"]
+    site.take()
+    assert site.nodes["n"]["metadata"]["labels"]["fractional.gpu/strategy"] == "gpushare"
