@@ -17,7 +17,15 @@ from ._request import Request
 from ._stack import TAKEN_LABEL
 
 # The plugins of AMD, EFA and RDMA have like names, and must stay.
-_PLUGINS = re.compile(r"nvidia/k8s-device-plugin|nvidia-(gpu-)?device-plugin|uk8s-device-plugin|gpushare|metagpu")
+_NVIDIAS = r"nvidia/k8s-device-plugin|nvidia-(gpu-)?device-plugin"
+# By the words in a plugin's containers, how its resources' names begin. The first entry that fits counts.
+_PLUGINS = {
+    "uk8s-device-plugin": ("ucloud.cn/",),
+    "k8s-gpushare-plugin": ("aliyun.com/",),
+    "gpushare": ("aliyun.com/", "ucloud.cn/"),
+    "metagpu": ("cnvrg.io/",),
+    _NVIDIAS: ("nvidia.com/",),
+}
 
 
 class Rival(NamedTuple):
@@ -36,13 +44,20 @@ class Rival(NamedTuple):
 
 def plugins(installed: Installed) -> list[Object]:
     def is_plugin(item: Object) -> bool:
-        spec = _spec(item)
-        containers = spec.get("containers", [])
-        words = " ".join(w for c in containers for w in [c["name"], c.get("image", ""), *c.get("command", [])])
-        return serves_kubelet(spec) and bool(_PLUGINS.search(words)) and "gpushare.agent" not in words
+        return serves_kubelet(_spec(item)) and bool(_prefixes(item)) and "gpushare.agent" not in _words(item)
 
     others = [item for item in installed.daemon_sets if item["metadata"]["namespace"] not in installed.home]
     return [item for item in others if is_plugin(item) or _fields.recorded(item)]
+
+
+def sells(daemon_set: Object, resource: str) -> bool:
+    return resource.startswith(_prefixes(daemon_set))
+
+
+def may_sell(daemon_set: Object, resource: str) -> bool:
+    """Only NVIDIA's plugin cannot have been given a name of its owner's choice."""
+    is_chosen = not any(resource.startswith(prefixes) for prefixes in _PLUGINS.values())
+    return sells(daemon_set, resource) or (is_chosen and _prefixes(daemon_set) != _PLUGINS[_NVIDIAS])
 
 
 def serves_kubelet(pod_spec: Object) -> bool:
@@ -116,6 +131,15 @@ def keeper(item: Object) -> str | None:
         return "the cluster's add-on manager would undo an edit to it"
     owner = controller_of(item)
     return f"{owner['kind']} {owner['name']} would undo an edit to it" if owner else None
+
+
+def _prefixes(item: Object) -> tuple[str, ...]:
+    return next((prefixes for pattern, prefixes in _PLUGINS.items() if re.search(pattern, _words(item))), ())
+
+
+def _words(item: Object) -> str:
+    containers = _spec(item).get("containers", [])
+    return " ".join(w for c in containers for w in [c["name"], c.get("image", ""), *c.get("command", [])])
 
 
 def _spec(item: Object) -> Object:

@@ -45,7 +45,11 @@ def for_install(
 
 def _unknown_plugin(plan: Plan, view: NodeView, there: Sequence[Rival], installed: Installed) -> Iterator[Finding]:
     ours, known = _goals.former_resources(view, installed.home), [full_name(rival.daemon_set) for rival in there]
-    foreign = {name: n for name, n in plan.nodes[view.name].now.items() if name not in ours and not there}
+    foreign = {
+        name: n
+        for name, n in plan.nodes[view.name].now.items()
+        if name not in ours and not any(_rivals.may_sell(rival.daemon_set, name) for rival in there)
+    }
     # One that is failing offers nothing now, but will when it recovers.
     plugins = [
         full_name(pod)

@@ -464,3 +464,30 @@ def test_a_repeated_takeover_that_was_cut_off_costs_no_pod():
     assert [ref["name"] for ref in copy.deepcopy(site).uninstall().goals["n"]["evict"]] == ["ours"]
     site.take()
     assert site.nodes["n"]["metadata"]["labels"]["fractional.gpu/strategy"] == "gpushare"
+
+
+ALIYUN, METAGPU = "aliyun.com/gpu-mem", "cnvrg.io/metagpu"
+
+
+@pytest.mark.parametrize(
+    ("daemon_set", "its_own", "another"),
+    [
+        (NVIDIAS, "nvidia.com/mig-1g.5gb", UCLOUD),
+        (NVIDIAS, "nvidia.com/gpu.shared", MEM),
+        (OLDER, UCLOUD, GPU),
+        (plugin("acs/k8s-gpushare-plugin:v2"), ALIYUN, UCLOUD),
+        (plugin("mirror/older-gpushare:1"), UCLOUD, METAGPU),
+        (plugin("cnvrg/metagpu-device-plugin:1"), METAGPU, ALIYUN),
+    ],
+)
+def test_a_known_plugin_does_not_hide_an_unknown_one(daemon_set, its_own, another):
+    site = Site(daemon_set, resource=its_own)
+    assert codes(site.plan(allow=TAKEOVER)[1]) == ["will-take-over"]
+    site.nodes["n"]["status"]["allocatable"][another] = "4"
+    (finding,) = site.plan(allow=TAKEOVER)[1]
+    assert (finding.code, another in finding.message, its_own in finding.message) == ("foreign-plugin", True, False)
+
+
+def test_metagpu_may_sell_under_a_name_that_its_owner_chose():
+    site = Site(plugin("cnvrg/metagpu-device-plugin:1"), resource="example.com/share")
+    assert codes(site.plan([{**ON_N, "resource": "example.com/share"}], allow=TAKEOVER)[1]) == ["will-take-over"]
