@@ -19,6 +19,7 @@ from ._plan import Plan
 from ._profiles import Profile, for_chart
 from ._request import Request
 from ._stack import BASE, GFD, GPUSHARE, NFD, OPERATOR, PLUGIN, PLUGIN_STRATEGIES, UPSTREAM
+from ._takeover import needs_scheduler_name
 
 # Differs between a pod and its DaemonSet when the pod is out of date.
 SPEC_ANNOTATION = "fractional.gpu/spec"
@@ -246,8 +247,8 @@ def _yaml_text(word: str) -> str:
 def _gpushare(site: Site) -> Object:
     profiles, request = site.plan.profiles, site.request
     scheduler = _scheduler.values(site.agent_nodes, site.installed.version, request.settings["registry"])
-    if not site.agent_nodes and _rivals.schedulers(site.installed):
-        # Until a node is ours, the name stays with the older one. The chart refuses `enforce: evict` without ours.
+    if _rivals.schedulers(site.installed) and not needs_scheduler_name(site.plan, site.installed, site.agent_nodes):
+        # The chart refuses `enforce: evict` without our scheduler.
         scheduler["enabled"] = False
         profiles = [{key: value for key, value in profile.items() if key != "enforce"} for profile in profiles]
     return {

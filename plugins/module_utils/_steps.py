@@ -147,8 +147,9 @@ def for_install(plan: Plan, seen: Observation, installed: Installed, request: Re
             _release(steps, seen.nodes[name], installed, is_ours=True, operator_stays=True)
         steps.goals_first[name] = {**steps.goals[name], "wait": True}
     schedules = _scheduler.is_on(steps.wanted.get(GPUSHARE))
-    _hand_over(steps, seen, installed, rivals, away)
-    for edit in _takeover.scheduler_edits(installed, stopped=schedules and bool(agent_nodes)):
+    _hand_over(steps, seen, installed, rivals, away, plan.awaits_agent_nodes)
+    needs_name = schedules and _takeover.needs_scheduler_name(plan, installed, agent_nodes)
+    for edit in _takeover.scheduler_edits(installed, stopped=needs_name):
         (steps.set_aside if edit["fields"] else steps.bring_back).append(edit)
     is_touched = GPUSHARE in steps.releases or any(goal["stop"] for goal in steps.goals.values())
     if schedules and (is_touched or not _scheduler.is_up(installed.scheduler)):
@@ -175,7 +176,7 @@ def for_uninstall(seen: Observation, installed: Installed, request: Request) -> 
             _release(steps, view, installed, name in ours, operator_stays)
 
     record = _marks.record_of(installed.namespace)
-    _hand_over(steps, seen, installed, _takeover.rivals(seen, installed, request), {})
+    _hand_over(steps, seen, installed, _takeover.rivals(seen, installed, request), {}, awaits_nodes=False)
     steps.bring_back += [] if steps.held else _takeover.scheduler_edits(installed, stopped=False)
     if steps.held and installed.scheduler:
         steps.scheduler = _scheduler.Step(awaited=bool(_held_agents(steps, seen, installed)), required=False)
@@ -245,9 +246,11 @@ def _beyond_the_image(node: NodePlan, seen: Observation, request: Request) -> bo
     return needs_import and not has_it and any(view.host for view in seen.nodes.values())
 
 
-def _hand_over(steps: Steps, seen: Observation, installed: Installed, rivals: Rivals, away: Rivals) -> None:
+def _hand_over(
+    steps: Steps, seen: Observation, installed: Installed, rivals: Rivals, away: Rivals, awaits_nodes: bool
+) -> None:
     """`away` are those of the rivals that must be off the nodes which we share."""
-    for edit in _takeover.plugin_edits(installed, away, [seen.nodes[name] for name in steps.held]):
+    for edit in _takeover.plugin_edits(installed, away, [seen.nodes[name] for name in steps.held], awaits_nodes):
         (steps.set_aside if edit["fields"] else steps.bring_back).append(edit)
     steps.returning = [name for name in steps.goals if name not in away and rivals[name]]
     for name in steps.returning:

@@ -14,6 +14,7 @@ from ._marks import Mark
 from ._names import PROFILE_LABEL
 from ._objects import foreign_pods, full_name, gpu_resources, labels_of, name_of, our_resources
 from ._observe import NodeView, Observation
+from ._plan import Plan
 from ._request import Request
 from ._rivals import Rival
 from ._stack import TAKEN, TAKEN_LABEL
@@ -85,12 +86,12 @@ def amended(
     }
 
 
-def plugin_edits(installed: Installed, away: Rivals, held: Sequence[NodeView]) -> list[Edit]:
+def plugin_edits(installed: Installed, away: Rivals, held: Sequence[NodeView], awaits_nodes: bool) -> list[Edit]:
     by_affinity = [rival for found in away.values() for rival in found if not rival.switch]
     kept_off = {full_name(rival.daemon_set) for rival in by_affinity}
     # The guards ask for consent only where a plugin selects a node of ours, so no other may be edited.
     in_the_way = {full_name(rival.daemon_set) for rival in by_affinity if rival.selects_node}
-    must_stay_off = any(TAKEN_LABEL in labels_of(view.node) for view in held)
+    must_stay_off = awaits_nodes or any(TAKEN_LABEL in labels_of(view.node) for view in held)
     edits = []
     for item in _rivals.plugins(installed):
         if full_name(item) in in_the_way:
@@ -98,6 +99,12 @@ def plugin_edits(installed: Installed, away: Rivals, held: Sequence[NodeView]) -
         elif full_name(item) not in kept_off and not must_stay_off:
             edits += _edit("DaemonSet", item, {})
     return edits
+
+
+def needs_scheduler_name(plan: Plan, installed: Installed, agent_nodes: Sequence[Object]) -> bool:
+    """An older scheduler keeps its name until a node is ours, and gets it back when none is or is expected."""
+    is_stopped = all(_fields.recorded(item) for item in _rivals.schedulers(installed))
+    return bool(agent_nodes) or (plan.awaits_agent_nodes and is_stopped)
 
 
 def scheduler_edits(installed: Installed, stopped: bool) -> list[Edit]:

@@ -5,17 +5,18 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from . import _fields, _goals, _rivals, _takeover
+from . import _fields, _goals, _rivals, _scheduler, _takeover
 from ._cluster import Object
 from ._findings import ERROR, WARNING, Finding, listing
 from ._installed import Installed
 from ._names import SCHEDULER_NAME
-from ._objects import booked_pods, dig, full_name, gpu_resources, labels_of, offered
+from ._objects import booked_pods, dig, full_name, gpu_resources, labels_of, offered, our_resources
 from ._observe import NodeView, Observation
 from ._plan import Plan
+from ._profiles import sales
 from ._request import Request
 from ._rivals import Rival
-from ._stack import TAKEN_LABEL
+from ._stack import GPUSHARE, TAKEN_LABEL
 from ._steps import Steps
 from ._table import amounts
 
@@ -40,7 +41,8 @@ def for_install(
             yield from _pods(view, steps.goals[name], installed, request)
     stopped = [f"{edit['namespace']}/{edit['name']}" for edit in steps.set_aside if edit["kind"] == "Deployment"]
     for item in _rivals.schedulers(installed):
-        yield from _scheduler(item, seen, steps, allowed) if full_name(item) in stopped else []
+        yield from _older_scheduler(item, seen, steps, allowed) if full_name(item) in stopped else []
+    yield from _sold_twice(plan, seen, steps) if _scheduler.is_on(steps.wanted.get(GPUSHARE)) else []
 
 
 def _unknown_plugin(plan: Plan, view: NodeView, there: Sequence[Rival], installed: Installed) -> Iterator[Finding]:
@@ -115,14 +117,14 @@ def _pods(view: NodeView, goal: _goals.Goal, installed: Installed, request: Requ
         yield Finding(ERROR, "foreign-pods", where, message, fix)
 
 
-def _scheduler(item: Object, seen: Observation, steps: Steps, allowed: bool) -> Iterator[Finding]:
+def _older_scheduler(item: Object, seen: Observation, steps: Steps, allowed: bool) -> Iterator[Finding]:
     where, keeper = f"deployment {full_name(item)}", _rivals.keeper(item)
     ours = [name for name in steps.verify if dig(steps.goals[name], "profile", "strategy") == "gpushare"]
     others = [view.name for view in seen.nodes.values() if _BY_EXTENDER & offered(view.node).keys()]
     others = [name for name in others if name not in ours and name not in steps.goals]
     message = f"it answers to {SCHEDULER_NAME}, as ours does, and must be scaled to 0."
     if others:
-        message += f" It also serves {listing(others)}, where no scheduler will then choose a card for new pods."
+        message += f" It also serves {listing(others)}, where ours places no pod."
     without = "keep it with gpu_sharing_gpushare_values: {scheduler: {enabled: false}}"
     if keeper:
         yield Finding(ERROR, "foreign-scheduler", where, message, f"But {keeper}. Stop it yourself, or {without}.")
@@ -130,3 +132,17 @@ def _scheduler(item: Object, seen: Observation, steps: Steps, allowed: bool) -> 
         yield Finding(ERROR, "needs-takeover", where, message, f"{_ALLOW}, or {without}.")
     else:
         yield Finding(WARNING, "will-take-over", where, message + _written_back(item), "uninstall brings it back.")
+
+
+def _sold_twice(plan: Plan, seen: Observation, steps: Steps) -> Iterator[Finding]:
+    others = [view for name, view in seen.nodes.items() if name not in steps.goals]
+    for resource in sorted({sale.resource for profile in plan.profiles for sale in sales(profile)}):
+        selling = [view for view in others if resource in offered(view.node, frozenset([resource]))]
+        names = [view.name for view in selling if resource not in our_resources(view.node)]
+        if names:
+            message = (
+                f"another plugin goes on selling it on {listing(names)}. Pods that name {SCHEDULER_NAME} never go "
+                "there. The others are left to the default scheduler, and kubelet refuses those that fit no card."
+            )
+            fix = "Take those nodes over too, or give the profile another resource."
+            yield Finding(WARNING, "name-sold-twice", f"resource {resource}", message, fix)

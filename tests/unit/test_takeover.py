@@ -72,9 +72,10 @@ class Site:
         objects = [(item["spec"], item["metadata"]["annotations"]) for item in self.cluster.objects.values()]
         return copy.deepcopy((objects, {name: item["metadata"] for name, item in self.nodes.items()}))
 
-    def plan(self, profiles=(ON_N,), hosts=("n", "other"), **settings):
+    def plan(self, profiles=(ON_N,), hosts=("n", "other"), ignored="name-sold-twice", **settings):
         hosts = [host(name, "t4") for name in hosts]
-        return install(list(self.nodes.values()), hosts, profiles, self.pods, self.installed, **settings)
+        steps, findings = install(list(self.nodes.values()), hosts, profiles, self.pods, self.installed, **settings)
+        return steps, [finding for finding in findings if finding.code != ignored]
 
     def take(self, profiles=(ON_N,), **settings):
         steps, findings = self.plan(profiles, **settings)
@@ -491,3 +492,24 @@ def test_a_known_plugin_does_not_hide_an_unknown_one(daemon_set, its_own, anothe
 def test_metagpu_may_sell_under_a_name_that_its_owner_chose():
     site = Site(plugin("cnvrg/metagpu-device-plugin:1"), resource="example.com/share")
     assert codes(site.plan([{**ON_N, "resource": "example.com/share"}], allow=TAKEOVER)[1]) == ["will-take-over"]
+
+
+def test_a_pool_that_is_scaled_to_zero_stays_taken_over():
+    site = Site(OLDER, [scheduler()], labels={"eks.amazonaws.com/nodegroup": "gpu"})
+    before = site.state[0]
+    site.take([DEFAULT], allow=TAKEOVER)
+    taken, site.nodes = site.state[0], {}
+    steps = site.take([DEFAULT], hosts=(), image="registry.example/gpushare:1")
+    assert (site.state[0], "enabled" in steps.wanted["gpushare"]["scheduler"]) == (taken, False)
+    site.take([{"name": "other", "strategy": "exclusive"}], hosts=())
+    assert site.state[0] == before
+
+
+def test_a_name_that_another_plugin_goes_on_selling_is_a_warning():
+    def warnings(profile, **settings):
+        findings = Site(OLDER).plan([profile], ignored=None, allow=TAKEOVER, **settings)[1]
+        return [finding.message for finding in findings if finding.code == "name-sold-twice"]
+
+    assert ["selling it on other." in message for message in warnings(ON_N)] == [True]
+    assert warnings({**ON_N, "match": {}}) == warnings({**ON_N, "resource": MEM}) == []
+    assert warnings(ON_N, gpushare_values={"scheduler": {"enabled": False}}) == []
