@@ -101,8 +101,8 @@ def _pods(view: NodeView, goal: _goals.Goal, installed: Installed, request: Requ
         holders = [full_name(pod) for pod in view.pods if pod["metadata"]["uid"] in uncounted]
         can_count = _goals.agent_is_recent(view, installed.home, request.image)
         # The Operator's guard asks for that consent, and a run that was cut off had it.
-        is_leaving = goal["stop"] or _goals.is_changing(view)
-        is_leaving = is_leaving and (installed.adoptable or TAKEN_LABEL in labels_of(view.node))
+        is_changing = goal["stop"] or _goals.is_changing(view)
+        is_leaving = is_changing and (installed.adoptable or TAKEN_LABEL in labels_of(view.node))
         if holders and can_count and ("takeover" in request.settings["allow"] or is_leaving):
             message = f"these pods keep the GPU memory that another plugin gave them: {listing(holders)}."
             fix = "gpushare sells it once they have ended. With evict in gpu_sharing_allow they are evicted."

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from plugins.module_utils import _controllers, _fields, _handover, _marks, _steps
+from plugins.module_utils import _controllers, _fields, _handover, _marks, _rivals, _steps
 from plugins.module_utils._observe import observe
 from tests.support import DEFAULT, MEM, codes, controller, gpu, host, node, pod, reported
 from tests.unit.fake_cluster import FakeCluster
@@ -45,7 +45,8 @@ NVIDIAS = plugin("nvcr.io/nvidia/k8s-device-plugin:v0.17.0")
 class Site:
     """Two nodes under somebody's plugin. It carries out the steps' writes, and nothing else happens."""
 
-    def __init__(self, daemon_set, deployments=(), resource=UCLOUD, pods=(), labels=None):
+    def __init__(self, daemon_set, deployments=(), resource=None, pods=(), labels=None):
+        resource = resource or (GPU if _rivals.sells(daemon_set, GPU) else UCLOUD)
         labels = {"nodeShareGPU": "true", "gpushare": "true", "accelerator": "nvidia", **(labels or {})}
         self.nodes = {name: node(name, labels, {resource: 14}) for name in ("n", "other")}
         for item in self.nodes.values():
