@@ -49,13 +49,6 @@ class Plan:
     findings: list[Finding] = field(default_factory=list)
     mig_naming: str = _mig.SINGLE
 
-    @property
-    def awaits_agent_nodes(self) -> bool:
-        """Whether a gpushare profile has no node but may get some, as when its pool is scaled to zero."""
-        taken = {node.profile["name"] for node in self.nodes.values() if node.profile}
-        idle = [profile for profile in self.profiles if profile["name"] not in taken]
-        return any(profile["strategy"] == "gpushare" and "nodes" not in profile["match"] for profile in idle)
-
     def without_resources(self, names: Set[str], instead: str) -> Plan:
         changed = {
             name: replace(self.nodes[name], resources=None, instead=instead) for name in names & self.nodes.keys()

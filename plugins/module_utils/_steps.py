@@ -147,7 +147,7 @@ def for_install(plan: Plan, seen: Observation, installed: Installed, request: Re
             _release(steps, seen.nodes[name], installed, is_ours=True, operator_stays=True)
         steps.goals_first[name] = {**steps.goals[name], "wait": True}
     schedules = _scheduler.is_on(steps.wanted.get(GPUSHARE))
-    _hand_over(steps, seen, installed, rivals, away, plan.awaits_agent_nodes)
+    _hand_over(steps, seen, installed, rivals, away, _takeover.expects_nodes(plan))
     needs_name = schedules and _takeover.needs_scheduler_name(plan, installed, agent_nodes)
     for edit in _takeover.scheduler_edits(installed, stopped=needs_name):
         (steps.set_aside if edit["fields"] else steps.bring_back).append(edit)

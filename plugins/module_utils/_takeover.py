@@ -101,10 +101,18 @@ def plugin_edits(installed: Installed, away: Rivals, held: Sequence[NodeView], a
     return edits
 
 
+def expects_nodes(plan: Plan) -> bool:
+    """Whether the nodes that we took have gone and their profile may get new ones, as in a pool scaled to zero."""
+    in_use = {node.profile["name"] for node in plan.nodes.values() if node.profile}
+    idle = [profile for profile in plan.profiles if profile["name"] not in in_use and "nodes" not in profile["match"]]
+    have_gone = not any(TAKEN_LABEL in labels_of(node.view.node) for node in plan.nodes.values())
+    return have_gone and any(profile["strategy"] == "gpushare" for profile in idle)
+
+
 def needs_scheduler_name(plan: Plan, installed: Installed, agent_nodes: Sequence[Object]) -> bool:
     """An older scheduler keeps its name until a node is ours, and gets it back when none is or is expected."""
     is_stopped = all(_fields.recorded(item) for item in _rivals.schedulers(installed))
-    return bool(agent_nodes) or (plan.awaits_agent_nodes and is_stopped)
+    return bool(agent_nodes) or (expects_nodes(plan) and is_stopped)
 
 
 def scheduler_edits(installed: Installed, stopped: bool) -> list[Edit]:
