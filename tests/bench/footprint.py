@@ -1,4 +1,4 @@
-"""The agent's memory and idle processor time, with pods to watch and a scraper; and the idle scheduler's memory."""
+"""The agent's memory, idle processor time and time to end a breach; and the idle scheduler's memory."""
 
 import time
 import urllib.request
@@ -6,11 +6,12 @@ import urllib.request
 from tests.bench import usage
 from tests.cluster.lab import Lab
 from tests.cluster.release import NODE, installed
-from tests.support import DEFAULT
+from tests.support import DEFAULT, eventually
 
 # Recorded, not measured here: the lab has only a stand-in for that plugin.
 NVIDIA_PLUGIN_MIB = 54
 PODS, SCRAPES, SCRAPE_SECONDS = 10, 4, 15
+OFFENDERS = 5
 
 
 def measure(release):
@@ -32,6 +33,16 @@ def measure(release):
         print(f"  {name}: {used.memory()}")
 
 
+def seconds_to_kill(lab):
+    lab.start("offender", NODE, 1, command=["sh", "-c", "date +%s.%N; hold 2000; date +%s.%N"], restartPolicy="Never")
+    try:
+        eventually(lambda: lab.get("pod", "offender")["status"]["phase"] == "Succeeded")
+        began, *_, ended = lab.output("offender").splitlines()
+        return float(ended) - float(began)
+    finally:
+        lab.kubectl("delete", "pod", "offender")
+
+
 def main():
     lab = Lab()
     with installed(lab, [{**DEFAULT, "enforce": "kill"}]) as release:
@@ -44,6 +55,8 @@ def main():
             measure(release)
         finally:
             lab.kubectl("delete", "pods", "--ignore-not-found", *names)
+        times = [seconds_to_kill(lab) for _ in range(OFFENDERS)]
+        print(f"from an offender's start to its end, {OFFENDERS} times: {min(times):.1f} to {max(times):.1f} s (target 5)")
 
 
 if __name__ == "__main__":
