@@ -2,7 +2,7 @@ BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 UV := "$(BIN)/uv" pip install --quiet --system-certs
 
-.PHONY: help env demo check test test-all test-dkms bench-gpushare lab-preflight lab-build check-and-build
+.PHONY: help env demo check test test-all test-dkms bench-gpushare bench-doctor lab-preflight lab-build check-and-build
 ifndef SIDE_BY_SIDE
 .NOTPARALLEL:
 endif
@@ -15,6 +15,7 @@ help:
 	@echo "make check      linters and the tests that need no lab"
 	@echo "make env        Python, Ansible, Helm, kubectl, crane and gpushare in .venv"
 	@echo "make bench-gpushare  gpushare's speed, memory and packing, beside their baselines (Linux, root)"
+	@echo "make bench-doctor    time and memory of a diagnosis of 1,000 made-up nodes"
 
 env: .venv/.ready
 
@@ -42,6 +43,9 @@ test-dkms: lab-preflight env
 
 bench-gpushare: lab-preflight env
 	@dev/bench-gpushare
+
+bench-doctor: env
+	@python -m tests.bench.diagnosis
 
 lab-preflight:
 	@lab/ctl preflight

@@ -22,10 +22,12 @@ class ActionModule(ActionBase):
             for host in task_vars["groups"].get(_inventory.GROUP, []):
                 _settings.for_host(task_vars["hostvars"][host], lambda value: value)
             image.name(settings["image_push"])
-            if self._task.args["needs_profiles"]:
+            verb = self._task.args["verb"]
+            # Without profiles, plan looks for a set-up that was made by hand.
+            if verb == "install" or (verb == "plan" and settings["profiles"]):
                 stop_on_errors(_profiles.parse(settings["profiles"])[1])
         except GpuError as error:
             return {"failed": True, "msg": str(error)}
         except image.BuildError as error:
             return {"failed": True, "msg": f"gpu_sharing_image_push: {error}"}
-        return {"changed": False, "surveys": self._task.args["needs_profiles"]}
+        return {"changed": False, "surveys": verb in ("plan", "install"), "examines": verb == "doctor"}

@@ -66,6 +66,12 @@ def refresh(ledger: Ledger, machine: Machine, unit_changed: bool) -> None:
         file.write(first)
 
 
+def state() -> str:
+    """Of the host's specifications: `missing`, `current`, or the path of a stale one."""
+    there = [path for path in dict.fromkeys([_path(), Path(_BY_HAND)]) if path.exists()]
+    return next((str(path) for path in there if not _is_current(path)), "current" if there else "missing")
+
+
 def withdraw() -> None:
     """The specification names the toolkit's hooks."""
     _commands.attempt("systemctl", "stop", WATCHER)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -65,14 +65,17 @@ class Cluster:
             raise
 
     def list(self, path: str, metadata_only: bool = False, **query: str) -> list[Object]:
-        items: list[Object] = []
+        return [*self.each(path, metadata_only, **query)]
+
+    def each(self, path: str, metadata_only: bool = False, **query: str) -> Iterator[Object]:
+        """Holds one page at a time."""
         query["limit"] = str(_PAGE)
         while True:
             page = self.call("GET", path, query=query, accept=_METADATA_ONLY if metadata_only else None)
-            items += page.get("items") or []
+            yield from page.get("items") or []
             query["continue"] = page["metadata"].get("continue")
             if not query["continue"]:
-                return items
+                return
 
     def delete(self, path: str) -> None:
         try:

@@ -57,9 +57,7 @@ def selects(spec: Object, name: str, labels: Mapping[str, str]) -> bool:
     """Whether the pod's node name, selector and affinity allow a node."""
 
     def allows(term: Object) -> bool:
-        rules = [(rule, labels) for rule in term.get("matchExpressions") or []]
-        rules += [(rule, {"metadata.name": name}) for rule in term.get("matchFields") or []]
-        return bool(rules) and all(_holds(*pair) for pair in rules)
+        return bool(term.get("matchExpressions") or term.get("matchFields")) and not broken_rules(term, name, labels)
 
     terms = required_terms(spec)
     return (
@@ -67,6 +65,12 @@ def selects(spec: Object, name: str, labels: Mapping[str, str]) -> bool:
         and mapping(spec, "nodeSelector").items() <= labels.items()
         and (not terms or any(map(allows, terms)))
     )
+
+
+def broken_rules(term: Object, name: str, labels: Mapping[str, str]) -> list[Object]:
+    rules = [(rule, labels) for rule in term.get("matchExpressions") or []]
+    rules += [(rule, {"metadata.name": name}) for rule in term.get("matchFields") or []]
+    return [rule for rule, known in rules if not _holds(rule, known)]
 
 
 def lasting_taints(node: Object) -> list[Object]:
@@ -90,6 +94,6 @@ def _holds(rule: Object, labels: Mapping[str, str]) -> bool:
         return found == (operator in ("In", "Exists"))
     try:
         difference = int(value or "") - int(values[0])
-    except ValueError:
+    except (ValueError, IndexError):
         return False
     return difference > 0 if operator == "Gt" else difference < 0

@@ -39,7 +39,7 @@ class Driver:
             status=nvml["status"],
             version=nvml["driver_version"],
             module=(OPEN if "Open Kernel Module" in loaded else PROPRIETARY) if loaded else None,
-            has_module_file=nvml["status"] == "ok" or _has_module_file(machine),
+            has_module_file=nvml["status"] == "ok" or has_module_file(machine),
             packages=self._manager.installed() if self._manager and machine.has_gpu else {},
             unfinished=bool(self._ledger.entries().get("unfinished")),
             dkms_key_enrolled=machine.secure_boot and any(map(_is_enrolled, _DKMS_KEYS)),
@@ -108,7 +108,7 @@ class Driver:
             newest = max(
                 (path.parent.name for path in Path("/lib/modules").glob("*/modules.dep")), key=_order, default=""
             )
-            if not _has_module_file(replace(self._machine, kernel=newest) if work.reboot else self._machine):
+            if not has_module_file(replace(self._machine, kernel=newest) if work.reboot else self._machine):
                 raise GpuError(
                     f"The packages built no module for kernel {newest if work.reboot else self._machine.kernel}."
                 )
@@ -140,7 +140,7 @@ class Driver:
         return {"driver_version": nvml["driver_version"]}
 
 
-def _has_module_file(machine: Machine) -> bool:
+def has_module_file(machine: Machine) -> bool:
     return (
         re.search(r"/nvidia(-current|-open|-current-open|-tesla[-\d]*)?\.ko", _host.module_files(machine)) is not None
     )

@@ -1,81 +1,94 @@
-"""Loads saved Kubernetes objects from files and folders."""
+"""Finds the user's files and turns them into text, as editors, shells and guides leave them."""
 
 from __future__ import annotations
 
 import codecs
-import json
-import sys
+import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from ._cluster import Object
-from ._findings import GpuError
-from ._objects import dig
+from ._yaml import Unreadable
 
 LARGEST_FILE_MIB = 256
-_SUFFIXES = (".yaml", ".yml", ".json")
-_WAY_OUT = "Save the objects with: kubectl get nodes -o yaml > nodes.yaml"
+_YAML = (".yaml", ".yml", ".json")
+_PERHAPS = ("", ".toml", ".tmpl", ".txt", ".sh", ".ps1", ".conf")
+_COMMAND = r"(?:[$#>] )?(?:sudo|cat|tee|kubectl|k|k3s|microk8s|oc|helm)\b[^\n]*?"
+# A here-document, PowerShell's here-string, or a fenced block.
+_OPENER = re.compile(rf"""{_COMMAND}<<(?P<tabs>-?) ?["'\\]?(?P<word>\w+).*|@(?P<quote>["'])\s*|```\w*\s*""")
 
 
-def load(paths: Sequence[str]) -> list[Object]:
-    return [item for path in _expand(paths) for document in _documents(path) for item in _objects(path, document)]
+class File(NamedTuple):
+    path: Path
+    # Whether the user named it, rather than its folder.
+    is_named: bool
+
+    @property
+    def must_parse(self) -> bool:
+        """A folder also holds scripts and notes, which are no mistake."""
+        return self.is_named or self.path.suffix.lower() in _YAML
 
 
-def _expand(paths: Sequence[str]) -> Iterator[Path]:
+def find(paths: Sequence[str]) -> list[File]:
+    found: dict[Path, File] = {}
     for path in map(Path, paths):
-        if path.is_dir():
-            yield from sorted(found for found in path.rglob("*") if found.suffix in _SUFFIXES and found.is_file())
+        if os.path.isdir(path) and os.access(path, os.R_OK | os.X_OK):  # noqa: PTH112 (never raises)
+            found.update({inner: File(inner, False) for inner in _inside(path) if inner not in found})
         else:
-            yield path
+            found[path] = File(path, True)
+    return list(found.values())
 
 
-def _text(path: Path) -> str:
+def _inside(folder: Path) -> Iterator[Path]:
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        paths = (Path(parent, name) for name in sorted(names))
+        yield from (path for path in paths if path.suffix.lower() in _YAML + _PERHAPS and path.is_file())
+
+
+def text(path: Path) -> str:
+    most = LARGEST_FILE_MIB << 20
     try:
         with path.open("rb") as file:
-            data = file.read((LARGEST_FILE_MIB << 20) + 1)
+            # A pipe has no size.
+            data = None if os.fstat(file.fileno()).st_size > most else file.read(most + 1)
     except OSError as error:
-        raise GpuError(f"{path} cannot be read: {error.strerror}. Give the file's absolute path.") from None
-    if len(data) > LARGEST_FILE_MIB << 20:
-        raise GpuError(f"{path} is larger than {LARGEST_FILE_MIB} MiB. Save only nodes and pods, or split it.")
+        raise Unreadable(f"it cannot be read: {error.strerror}", "Check the path, and your right to read it.") from None
+    if data is None or len(data) > most:
+        raise Unreadable(f"it is larger than {LARGEST_FILE_MIB} MiB", "Save fewer objects, or split it.")
     # PowerShell's > writes UTF-16.
     utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        return data.decode("utf-16" if utf16 else "utf-8-sig")
+        return _unwrapped(data.decode("utf-16" if utf16 else "utf-8-sig").replace("\r\n", "\n"))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise GpuError(f"{path}, line {line}: this is not UTF-8 or UTF-16 text. Save it as UTF-8.") from None
+        raise Unreadable("this is not UTF-8 or UTF-16 text", "Save it as UTF-8.", line) from None
 
 
-def _documents(path: Path) -> list[Any]:
-    try:
-        import yaml
-    except ImportError as error:
-        raise GpuError(f"PyYAML is missing. Install it with: {sys.executable} -m pip install PyYAML") from error
+def _unwrapped(content: str) -> str:
+    """What stands inside pasted commands, with every line in its place."""
+    if not any(mark in content for mark in ("<<", '@"', "@'", "```")):
+        return content
+    lines, kept = content.split("\n"), []
+    first = next((line for line in lines if line.strip()), "")
+    # An opener that is further in is part of some script in the YAML.
+    margin = first[: len(first) - len(first.lstrip())]
+    opener, is_wrapped = None, False
+    for line in (line.removeprefix(margin) for line in lines):
+        if opener is None:
+            opener = None if line.startswith("# ") else _OPENER.fullmatch(line[:1000])
+            kept.append("---" if opener and is_wrapped else "")
+            is_wrapped = is_wrapped or opener is not None
+        elif _closes(opener, line):
+            kept.append("")
+            opener = None
+        else:
+            kept.append(line.lstrip("\t") if opener["tabs"] else line)
+    return "\n".join(kept) if is_wrapped else content
 
-    text = _text(path)
-    try:
-        try:
-            return [json.loads(text)]
-        except ValueError:
-            return list(yaml.safe_load_all(text))
-    except RecursionError:
-        raise GpuError(f"{path} is nested too deeply to be Kubernetes objects. {_WAY_OUT}") from None
-    except (yaml.YAMLError, ValueError) as error:
-        mark = getattr(error, "problem_mark", None)
-        place = f"{path}, line {mark.line + 1}" if mark else path
-        raise GpuError(f"{place}: not valid YAML ({getattr(error, 'problem', error)}). {_WAY_OUT}") from None
 
-
-def _objects(path: Path, document: Any) -> Iterator[Object]:
-    kind = dig(document, "kind")
-    is_list = isinstance(kind, str) and kind.endswith("List")
-    items = document.get("items") if is_list else document
-    for item in items if isinstance(items, list) else [items]:
-        if not isinstance(item, dict):
-            continue
-        # The API server's own lists give the kind once, as NodeList.
-        typed = {"kind": kind.removesuffix("List"), **item} if is_list else item
-        if typed.get("kind") == "Node" and not isinstance(dig(typed, "metadata", "name"), str):
-            raise GpuError(f"{path} holds a Node without metadata.name. {_WAY_OUT}")
-        yield typed
+def _closes(opener: re.Match[str], line: str) -> bool:
+    if opener["word"]:
+        return line.strip() == opener["word"]
+    return line.startswith(f"{opener['quote']}@" if opener["quote"] else "```")

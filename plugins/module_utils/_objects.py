@@ -123,11 +123,15 @@ def reported_problems(node: Object) -> list[str]:
     return ([report["problem"]] if report["problem"] else []) + cards
 
 
+def is_gpu_resource(name: str) -> bool:
+    return bool(_KNOWN_GPU_RESOURCES.fullmatch(name))
+
+
 def gpu_resources(node: Object, also: frozenset[str] = frozenset()) -> dict[str, int]:
     """The node's allocatable GPU resources, with those that kubelet still lists as 0."""
     ours = our_resources(node) | also
     allocatable = mapping(node, "status", "allocatable")
-    return {k: count(v) for k, v in sorted(allocatable.items()) if k in ours or _KNOWN_GPU_RESOURCES.fullmatch(k)}
+    return {k: count(v) for k, v in sorted(allocatable.items()) if k in ours or is_gpu_resource(k)}
 
 
 def offered(node: Object, also: frozenset[str] = frozenset()) -> dict[str, int]:

@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from . import _clouds, _files, _marks, _mig
+from . import _clouds, _marks, _mig
 from ._clouds import Pool
 from ._cluster import Cluster, Object
-from ._findings import ERROR, WARNING, Finding, GpuError, listing, nearest
+from ._findings import ERROR, WARNING, Finding, listing, nearest
 from ._names import PROFILE_LABEL
-from ._objects import count, dig, gpu_resources, is_unfinished, labels_of, name_of, report_of
+from ._objects import count, dig, gpu_resources, labels_of, name_of, report_of
 from ._slices import Card
 from ._stack import GPU_PRESENT_LABELS, LAYOUT_LABEL, PRODUCT_LABEL, REPLICAS_LABEL, SHARING_LABEL
 
@@ -82,14 +82,6 @@ def from_cluster(cluster: Cluster, hosts: Sequence[Host]) -> Observation:
     nodes = cluster.list("/api/v1/nodes")
     pods = unfinished_pods(cluster) if hosts or any(view_of(node).has_gpu for node in nodes) else []
     return observe(nodes, pods, hosts)
-
-
-def from_files(paths: Sequence[str], hosts: Sequence[Host]) -> Observation:
-    items = _files.load(paths)
-    nodes = [item for item in items if item.get("kind") == "Node"]
-    if not nodes:
-        raise GpuError(f"No Node is in {listing(paths)}. Save them with: kubectl get nodes -o yaml > nodes.yaml")
-    return observe(nodes, [item for item in items if item.get("kind") == "Pod" and is_unfinished(item)], hosts)
 
 
 def unfinished_pods(cluster: Cluster, node: str | None = None) -> list[Object]:

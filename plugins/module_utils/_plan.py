@@ -30,6 +30,14 @@ class NodePlan:
     resources: Resources | None = None
     # Stands in the table where the resources are not ours to tell.
     instead: str = "unchanged"
+    strategy_now: str | None = None
+    consent: Sequence[str] = ()
+
+    @property
+    def slot_memory(self) -> Resources:
+        return (
+            _resources.slot_memory(self.profile, self.view, self.resources) if self.profile and self.resources else {}
+        )
 
     def as_result(self) -> dict[str, Any]:
         return {
@@ -39,6 +47,8 @@ class NodePlan:
             "cards": [card.name for card in self.view.cards] if self.view.cards else None,
             "resources_now": self.now,
             "resources": self.resources,
+            "strategy_now": self.strategy_now,
+            "memory_per_slot_mib": self.slot_memory,
         }
 
 
@@ -48,6 +58,10 @@ class Plan:
     nodes: dict[str, NodePlan]
     findings: list[Finding] = field(default_factory=list)
     mig_naming: str = _mig.SINGLE
+    # The profiles that match what somebody has set up by hand.
+    matching: Sequence[Profile] = ()
+    # Lines to stand below the table.
+    notes: Sequence[str] = ()
 
     def without_resources(self, names: Set[str], instead: str) -> Plan:
         changed = {
@@ -60,7 +74,8 @@ class Plan:
 
     def table(self) -> list[str]:
         rows = [_row(name, node) for name, node in self.nodes.items()]
-        return table(["NODE", "CARDS", "PROFILE", "NOW", "AFTER"], rows) if rows else ["No GPU node was seen."]
+        header = ["NODE", "CARDS", "PROFILE", "NOW", "AFTER", "MEMORY PER SLOT", "NEEDS"]
+        return [*(table(header, rows) if rows else ["No GPU node was seen."]), *self.notes]
 
 
 def make_plan(profiles: Sequence[Profile], seen: Observation, mig_naming: str = _mig.SINGLE) -> Plan:
@@ -182,10 +197,14 @@ def _row(name: str, node: NodePlan) -> list[str]:
         profile = f"{node.profile['name']} ({node.profile['strategy']})"
     else:
         profile = "unknown" if node.state == UNKNOWN else "none"
+    memory = " and ".join(f"{mib or '?'} MiB" for _, mib in sorted(node.slot_memory.items()))
+    is_sliced = node.profile and node.profile["strategy"] != "mps" and node.profile.get("replicas", 1) > 1
     return [
         name,
         cards,
         profile,
-        amounts(node.now),
+        amounts(node.now) + (f" ({node.strategy_now})" if node.strategy_now else ""),
         node.instead if node.resources is None else amounts(node.resources),
+        memory + (", not enforced" if memory and is_sliced else ""),
+        ", ".join(node.consent),
     ]

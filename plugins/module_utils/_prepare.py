@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any
@@ -10,12 +11,12 @@ from . import (
     _adoption,
     _controllers,
     _export,
-    _files,
     _guards,
     _helm,
     _host_steps,
     _installed,
     _observe,
+    _outlook,
     _preflight,
     _profiles,
     _resharing,
@@ -24,10 +25,12 @@ from . import (
     _steps,
 )
 from ._cluster import Cluster
-from ._findings import ERROR, WARNING, Finding, GpuError, as_result, stop_on_errors
+from ._doctor import diagnosis, impact, read_cluster, read_files
+from ._doctor.diagnosis import Diagnosis
+from ._findings import ERROR, WARNING, Finding, GpuError, as_result, listing, stop_on_errors
 from ._installed import Installed
 from ._mig import MIXED, SINGLE
-from ._objects import labels_of
+from ._objects import is_unfinished, labels_of
 from ._observe import Host, Observation
 from ._plan import Plan, make_plan
 from ._request import Request
@@ -47,17 +50,60 @@ def plan_only(
 ) -> dict[str, Any]:
     """The plan without the steps to it, which needs no more than the right to list nodes and pods."""
     profiles, findings = _profiles.parse(raw_profiles)
+    if not raw_profiles:
+        return _without_profiles(findings, files, kubeconfig, context)
     stop_on_errors(findings)
-    seen = _observe.from_files(files, hosts) if files else _observe.from_cluster(Cluster(kubeconfig, context), hosts)
-    plan = make_plan(profiles, seen, mig_naming or _naming_in_labels(seen))
-    findings += plan.findings
-    saved = _controllers.among(_files.load(files)) if files else []
-    findings += _resharing.warnings(_resharing.resized(plan, list(plan.nodes)), seen.pods, saved)
+    seen, today = _look(hosts, files, kubeconfig, context)
+    plan = _outlook.with_today(make_plan(profiles, seen, mig_naming or _naming_in_labels(seen)), today)
+    if files and not seen.nodes and not plan.matching:
+        raise GpuError(f"No Node is in {listing(files)}. Save them with: kubectl get nodes -o yaml > nodes.yaml")
+    controllers = _controllers.among([item for items in today.scene.evidence.objects.values() for item in items])
+    findings += plan.findings + _outlook.broken_selectors(plan, seen, today) + _outlook.hurt(plan, today)
+    findings += _resharing.warnings(_resharing.resized(plan, list(plan.nodes)), seen.pods, controllers)
     return _checked(plan, findings)
+
+
+def _without_profiles(
+    missing: list[Finding], files: Sequence[str], kubeconfig: str | None, context: str | None
+) -> dict[str, Any]:
+    """Somebody who has set things up by hand is shown their first profiles."""
+    with contextlib.suppress(GpuError):
+        seen, today = _look([], files, kubeconfig, context)
+        plan = _outlook.with_today(make_plan([], seen), today)
+        if plan.matching:
+            return _checked(plan, [])
+    stop_on_errors(missing)
+    return {}
+
+
+def _look(
+    hosts: Sequence[Host], files: Sequence[str], kubeconfig: str | None, context: str | None
+) -> tuple[Observation, Diagnosis]:
+    if not files:
+        cluster = Cluster(kubeconfig, context)
+        seen = _observe.from_cluster(cluster, hosts)
+        return seen, _today(cluster, seen, None, hosts)
+    evidence = read_files.gather(files)
+    for finding in (finding for finding in evidence.findings if finding.code == "file-invalid"):
+        raise GpuError(f"{finding.where}: {finding.message} {finding.fix}")
+    pods = [pod for pod in evidence.of("Pod") if is_unfinished(pod)]
+    seen = _observe.observe(evidence.of("Node"), pods, hosts)
+    return seen, diagnosis.of_nodes(replace(evidence, hosts=hosts))
+
+
+def _today(cluster: Cluster, seen: Observation, installed: Installed | None, hosts: Sequence[Host]) -> Diagnosis:
+    read = {"Node": [view.node for view in seen.nodes.values()], "Pod": seen.pods}
+    if installed:
+        kinds = ("DaemonSet", "Deployment", "StatefulSet", "CronJob")
+        read.update({kind: [item for of, item in installed.controllers if of == kind.lower()] for kind in kinds})
+        read["RuntimeClass"] = list(installed.runtime_classes)
+    return diagnosis.of_nodes(replace(read_cluster.gather(cluster, read), hosts=hosts))
 
 
 def prepare(verb: str, request: Request, hosts: Sequence[Host], charts: str, scratch: str) -> dict[str, Any]:
     settings = request.settings
+    if verb == "plan" and not settings["profiles"]:
+        return plan_only(None, hosts, settings["files"], settings["kubeconfig"], settings["context"])
     if settings["files"]:
         if verb != "plan":
             raise GpuError(
@@ -95,6 +141,12 @@ def prepare(verb: str, request: Request, hosts: Sequence[Host], charts: str, scr
         findings += _resharing.warnings(resized, seen.pods, [*installed.controllers, *jobs])
         on_hosts, found = ({}, []) if request.prepared else _host_steps.for_install(plan, seen, installed, request)
         findings = _host_steps.without_mended(findings, on_hosts) + found
+        today = _today(cluster, seen, installed, hosts)
+        plan = _outlook.with_consent(
+            _outlook.with_today(plan, today), seen, installed, request, steps, on_hosts, findings
+        )
+        findings += dict.fromkeys(impact.in_the_way(plan, today, steps, [step["node"] for step in on_hosts.values()]))
+        findings += [] if request.uses_operator(installed) else impact.of_values(settings["device_plugin_values"])
     if verb != "plan":
         _require_rights_for_steps(cluster, installed, steps)
     if on_hosts and verb != "plan":
@@ -105,6 +157,8 @@ def prepare(verb: str, request: Request, hosts: Sequence[Host], charts: str, scr
     plan = plan.without_resources(set(steps.returning), "its earlier plugin's")
     plan = plan.without_resources(awaited, "known once its driver works")
     steps.unfinished = [name for name in steps.unfinished if name not in awaited]
+    if verb != "uninstall":
+        findings += _outlook.hurt(plan, today, settings["taint"])
     first = _host_steps.table(on_hosts)
     environment, paths = _helm.environment(settings["kubeconfig"]), {}
     if verb == "plan" and settings["export"]:
@@ -167,7 +221,7 @@ def _only(seen: Observation, names: Sequence[str]) -> Observation:
 
 
 def _checked(plan: Plan, findings: list[Finding], notes: Sequence[str] = ()) -> dict[str, Any]:
-    result = {"nodes": plan.nodes_as_result(), "table": [*plan.table(), *notes]}
+    result = {"nodes": plan.nodes_as_result(), "table": [*plan.table(), *notes], "matching_profiles": plan.matching}
     stop_on_errors(findings, **result)
     return {**result, "findings": as_result(findings)}
 

@@ -57,10 +57,12 @@ def as_junit(result: Mapping[str, Any]) -> str:
 def write(result: Mapping[str, Any], json_file: str | None, junit_file: str | None) -> None:
     for path, text in ((json_file, json.dumps(result, indent=2) + "\n"), (junit_file, as_junit(result))):
         if path:
-            try:
-                Path(path).parent.mkdir(parents=True, exist_ok=True)
-                Path(path).write_text(text, encoding="utf-8")
-            except OSError as error:
-                raise GpuError(
-                    f"The report {path} cannot be written: {error.strerror}. Choose another path."
-                ) from error
+            save(path, text)
+
+
+def save(path: str, text: str) -> None:
+    try:
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        Path(path).write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise GpuError(f"The report {path} cannot be written: {error.strerror}. Choose another path.") from error

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Optional
@@ -36,6 +37,33 @@ def totals(card_cuts: dict[Card, Cut]) -> dict[str, int]:
     for cut in card_cuts.values():
         total[cut.resource] += cut.slices
     return dict(total)
+
+
+def is_by_shares(profile: Profile, card: Card) -> bool:
+    return bool(_slices.sale_for(profile, card).shares)
+
+
+def slot_memory(profile: Profile, view: NodeView, resources: Resources) -> Resources:
+    """The MiB behind one of each resource; with unequal cards, the least. Time-slicing does not enforce its part."""
+    cards = [card for card in view.cards or () if not card.error]
+    if profile["strategy"] == "gpushare":
+        sizes = [(cut.resource, cut.slice_mib) for cut in cuts(profile, cards).values()]
+        return {name: min((mib for sold, mib in sizes if sold == name), default=None) for name in resources}
+
+    def device_mib(name: str) -> int:
+        instance = re.search(r"\dg\.(\d+)gb", f"{name} {profile.get('layout')}")
+        return int(instance[1]) * 1024 if instance else min((card.memory_total_mib or 0 for card in cards), default=0)
+
+    is_known = (
+        _mig.is_standard(profile["layout"]) or profile["layout"] == _mig.DISABLED if "layout" in profile else True
+    )
+    return {name: (device_mib(name) // profile.get("replicas", 1) or None) if is_known else None for name in resources}
+
+
+def most_mps_clients(card: Card) -> int:
+    """NVIDIA's daemon draws the line at 7.5, so a V100 has the lower limit."""
+    is_old = card.compute_capability and tuple(map(int, card.compute_capability.split("."))) < (7, 5)
+    return 16 if is_old else 48
 
 
 def _gpushare(profile: Profile, view: NodeView, where: str) -> tuple[Resources, list[Finding]]:
@@ -121,9 +149,7 @@ def _impossible(profile: Profile, card: Card) -> tuple[str, str] | None:
         effect = "MPS would not put back" if profile["strategy"] == "mps" else "keeps a second process out"
         return f"GPU {card.index} is in compute mode {card.compute_mode}, which {effect}.", "Run nvidia-smi -c DEFAULT."
     if profile["strategy"] == "mps":
-        # NVIDIA's daemon draws the line at 7.5, so a V100 has the lower limit.
-        old = card.compute_capability and tuple(map(int, card.compute_capability.split("."))) < (7, 5)
-        most = 16 if old else 48
+        most = most_mps_clients(card)
         if card.mig_enabled:
             return (
                 f"MPS does not run on {card.name} while MIG is on.",

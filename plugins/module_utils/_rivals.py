@@ -43,11 +43,12 @@ class Rival(NamedTuple):
 
 
 def plugins(installed: Installed) -> list[Object]:
-    def is_plugin(item: Object) -> bool:
-        return serves_kubelet(_spec(item)) and bool(_prefixes(item)) and "gpushare.agent" not in _words(item)
-
     others = [item for item in installed.daemon_sets if item["metadata"]["namespace"] not in installed.home]
     return [item for item in others if is_plugin(item) or _fields.recorded(item)]
+
+
+def is_plugin(item: Object) -> bool:
+    return serves_kubelet(_spec(item)) and bool(_prefixes(item)) and "gpushare.agent" not in words(item)
 
 
 def sells(daemon_set: Object, resource: str) -> bool:
@@ -68,8 +69,8 @@ def schedulers(installed: Installed) -> list[Object]:
     """Those that answer to our scheduler's name, unless their owner has stopped them."""
 
     def has_the_name(item: Object) -> bool:
-        words = [w for c in _spec(item).get("containers", []) for w in [*c.get("command", []), *c.get("args", [])]]
-        return name_of(item) == SCHEDULER_NAME or f"--scheduler-name={SCHEDULER_NAME}" in words
+        arguments = [w for c in _spec(item).get("containers", []) for w in [*c.get("command", []), *c.get("args", [])]]
+        return name_of(item) == SCHEDULER_NAME or f"--scheduler-name={SCHEDULER_NAME}" in arguments
 
     others = [item for kind, item in installed.controllers if kind == "deployment" and item is not installed.scheduler]
     return [item for item in others if has_the_name(item) and _fields.before(item, "replicas") != 0]
@@ -134,10 +135,10 @@ def keeper(item: Object) -> str | None:
 
 
 def _prefixes(item: Object) -> tuple[str, ...]:
-    return next((prefixes for pattern, prefixes in _PLUGINS.items() if re.search(pattern, _words(item))), ())
+    return next((prefixes for pattern, prefixes in _PLUGINS.items() if re.search(pattern, words(item))), ())
 
 
-def _words(item: Object) -> str:
+def words(item: Object) -> str:
     containers = _spec(item).get("containers", [])
     return " ".join(w for c in containers for w in [c["name"], c.get("image", ""), *c.get("command", [])])
 

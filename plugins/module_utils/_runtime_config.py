@@ -7,6 +7,7 @@ written drop-ins of another version than their root.
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -19,6 +20,7 @@ _SECTIONS = {1: "cri", 2: "io.containerd.grpc.v1.cri", 3: "io.containerd.cri.v1.
 _ZERO = ("''", '""', "false", "0", "[]")
 _RUNTIMES = ("containerd", "runtimes")
 _DEFAULT = ("containerd", "default_runtime_name")
+BASE_TEMPLATE = re.compile(r'\{\{-?\s*template\s+"base"')
 CDI = ("enable_cdi",)
 # Keys below the CRI section, with their values as TOML writes them.
 Values = Mapping[Key, str]
@@ -77,6 +79,12 @@ def edits(effective: Values, written: Values, wish: Wish) -> dict[Key, str]:
 
 def has_its_default(values: Values) -> bool:
     return bool(_runtime(values, _toml.string(values.get(_DEFAULT)) or "runc"))
+
+
+def is_unfit_template(text: str) -> bool:
+    """Whether K3s cannot run NVIDIA's runtime with it."""
+    finds_runtime = BASE_TEMPLATE.search(text) or "ExtraRuntimes" in text or re.search(r"runtimes\.[\"']?nvidia", text)
+    return "io.containerd.runtime.v1.linux" in text or not finds_runtime
 
 
 def strays(before: str, after: str, wish: Wish) -> list[str]:

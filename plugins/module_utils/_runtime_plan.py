@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from . import _commands, _host, _runtime_files, _runtime_state, _undo
 from ._findings import GpuError, listing
-from ._runtime_config import HANDLER, Wish
+from ._runtime_config import HANDLER, Wish, is_unfit_template
 from ._runtime_state import CONTAINERD, RANCHERS, Runtime
 from ._undo import Ledger
 from ._work import Settings, Work
 
 # What the latest change has replaced, until the node has shown that it is well.
 TRIAL = "runtime-trial"
-_OPERATORS_FOLDER = "/usr/local/nvidia"
+OPERATORS_FOLDER = "/usr/local/nvidia"
 _HAS_CDI_FROM = (1, 7)
-_BASE = re.compile(r'\{\{-?\s*template\s+"base"')
 # The base template opens the CRI table, which no template can open again, so the key goes before it.
 # Only containerd 1.7 reads that, and a K3s with containerd 2 prefers the second file.
 _CDI_LINE = 'plugins."io.containerd.grpc.v1.cri".enable_cdi = true\n'
@@ -64,7 +62,7 @@ def plan(settings: Settings) -> RuntimeWork:
         _explain_absence(work)
         return work
     is_plain = runtime.layout == CONTAINERD
-    template = None if is_plain else _template(runtime.config.parent, runtime.version)
+    template = None if is_plain else template_in(runtime.config.parent, runtime.version)
     wish = Wish(
         binary=_commands.find("nvidia-container-runtime") or "/usr/bin/nvidia-container-runtime",
         cdi=runtime.version >= _HAS_CDI_FROM and (is_plain or template is None or _is_ours(template)),
@@ -134,12 +132,12 @@ def plan_restart(work: RuntimeWork, runtime: Runtime, purpose: str) -> None:
 def _for_rancher(work: Work, runtime: Runtime, wish: Wish) -> dict[str, str]:
     """They write config.toml at each start, with the runtimes that they then find."""
     folder, files = runtime.config.parent, {}
-    _check_template(work, _template(folder, runtime.version))
-    if wish.rebind and _binary(runtime).startswith(_OPERATORS_FOLDER) and Path(_binary(runtime)).exists():
+    _check_template(work, template_in(folder, runtime.version))
+    if wish.rebind and _binary(runtime).startswith(OPERATORS_FOLDER) and Path(_binary(runtime)).exists():
         message = (
             f"{runtime.layout} prefers {_binary(runtime)}, which a GPU Operator has left, to the packaged runtime."
         )
-        work.refuse("runtime-config", message, f"Move {_OPERATORS_FOLDER} away.")
+        work.refuse("runtime-config", message, f"Move {OPERATORS_FOLDER} away.")
     if wish.cdi and not runtime.has_cdi:
         now = _runtime_files.load(runtime.config)
         _runtime_files.require_only_ours(
@@ -151,7 +149,7 @@ def _for_rancher(work: Work, runtime: Runtime, wish: Wish) -> dict[str, str]:
     return files
 
 
-def _template(folder: Path, version: tuple[int, ...]) -> Path | None:
+def template_in(folder: Path, version: tuple[int, ...]) -> Path | None:
     names = ["config.toml.tmpl"] if (1,) <= version < (2,) else ["config-v3.toml.tmpl", "config.toml.tmpl"]
     return next((folder / name for name in names if (folder / name).exists()), None)
 
@@ -161,9 +159,7 @@ def _is_ours(template: Path) -> bool:
 
 
 def _check_template(work: Work, template: Path | None) -> None:
-    text = _host.text(template) if template else ""
-    finds_runtime = _BASE.search(text) or "ExtraRuntimes" in text or re.search(r"runtimes\.[\"']?nvidia", text)
-    if template and ("io.containerd.runtime.v1.linux" in text or not finds_runtime):
+    if template and is_unfit_template(_host.text(template)):
         message = f"{template} replaces the whole generated config, with one that cannot run NVIDIA's runtime."
         work.refuse("runtime-config", message, 'Remove it, or make it {{ template "base" . }} and your additions.')
 
@@ -175,7 +171,7 @@ def _explain_absence(work: Work) -> None:
         return
     folders = [folder for folder in map(_runtime_state.rancher_folder, RANCHERS) if folder.is_dir()]
     for folder in folders:
-        _check_template(work, _template(folder, ()))
+        _check_template(work, template_in(folder, ()))
     try:
         _runtime_files.load(_runtime_state.DEFAULT_CONFIG)
     except GpuError as error:
@@ -195,7 +191,7 @@ def _binary(runtime: Runtime) -> str:
 
 def _is_misbound(runtime: Runtime) -> bool:
     binary = _binary(runtime)
-    return runtime.handler is not None and (binary.startswith(_OPERATORS_FOLDER) or not _commands.find(binary))
+    return runtime.handler is not None and (binary.startswith(OPERATORS_FOLDER) or not _commands.find(binary))
 
 
 def _edited_since_start(runtime: Runtime) -> list[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 
 from ._cluster import Object
@@ -12,27 +13,33 @@ from ._goals import Goal
 from ._mig import DISABLED, SINGLE
 from ._objects import dig, full_name, labels_of, name_of
 from ._observe import Observation
-from ._stack import PRODUCT_LABEL, STABLE_PRODUCT_LABEL
+from ._profiles import Profile
+from ._stack import LAYOUT_LABEL, PRODUCT_LABEL, STABLE_PRODUCT_LABEL
 
 _SUFFIX = "-SHARED"
 
 
 def vanishing(seen: Observation, goals: Mapping[str, Goal], mig_naming: str = SINGLE) -> dict[str, str]:
     """Each value of the label that no node will have any more, with the profile that changes it."""
+    # A node that goes back to an Operator's own config gets the label that it had under that.
+    profiles = {name: goal["profile"] or {} for name, goal in goals.items() if goal["profile"] or not goal["mark"]}
+    return vanishing_under(seen, profiles, mig_naming)
+
+
+def vanishing_under(seen: Observation, profiles: Mapping[str, Profile], mig_naming: str) -> dict[str, str]:
+    """`profiles` are by node."""
     after, changed = set(), {}
     for name, view in seen.nodes.items():
         now = labels_of(view.node).get(PRODUCT_LABEL)
-        # A node that goes back to an Operator's own config gets the label that it had under that.
-        if now and name in goals and (goals[name]["profile"] or not goals[name]["mark"]):
-            profile = goals[name]["profile"] or {}
+        if now and name in profiles:
+            profile = profiles[name]
             changed[now] = f"profile {profile['name']}" if profile else "having no profile"
-            now = _product_after(now, goals[name], mig_naming)
+            now = _product_after(now, profile, labels_of(view.node).get(LAYOUT_LABEL), mig_naming)
         after.add(now)
     return {value: cause for value, cause in changed.items() if value not in after}
 
 
-def _product_after(now: str, goal: Goal, mig_naming: str) -> str:
-    profile = goal["profile"] or {}
+def _product_after(now: str, profile: Profile, layout_now: str | None, mig_naming: str) -> str:
     layout = profile.get("layout", DISABLED)
     suffix = _SUFFIX if profile.get("replicas", 1) > 1 and not profile.get("rename") else ""
     if layout == DISABLED:
@@ -40,7 +47,7 @@ def _product_after(now: str, goal: Goal, mig_naming: str) -> str:
     if mig_naming != SINGLE:
         # The instances have labels of their own.
         return _model(now)
-    if not goal["stop"]:
+    if layout == layout_now and "-MIG-" in now:
         return now.removesuffix(_SUFFIX) + suffix
     return f"{_model(now)}-MIG-{layout.removeprefix('all-')}{suffix}"
 
@@ -65,8 +72,8 @@ def broken(workloads: Sequence[Controller], values: Mapping[str, str]) -> Iterat
             patch: Object = {"nodeSelector": {PRODUCT_LABEL: None, STABLE_PRODUCT_LABEL: stable}}
             for key in reversed(path):
                 patch = {key: patch}
-            target = f"-n {item['metadata']['namespace']} patch {kind} {name_of(item)}"
-            first = f"Select the stable label: kubectl {target} --type=merge -p '{json.dumps(patch)}'"
+            words = ["-n", full_name(item).partition("/")[0], "patch", kind, name_of(item), "--type=merge"]
+            first = f"Select the stable label: kubectl {shlex.join([*words, '-p', json.dumps(patch)])}"
         second = (
             "" if hit[0] != stable else " Or set rename: true, which keeps the label and offers nvidia.com/gpu.shared."
         )
@@ -81,7 +88,7 @@ def _stranding_affinity(pod: Object, values: Mapping[str, str]) -> list[str]:
     hit = []
     for term in terms or []:
         rules = [r for r in term.get("matchExpressions", []) if (r["key"], r["operator"]) == (PRODUCT_LABEL, "In")]
-        accepted = [value for rule in rules for value in rule["values"]]
+        accepted = [value for rule in rules for value in rule.get("values", [])]
         gone = [value for value in accepted if value in values]
         # Both forms in one list is how people already guard against this.
         other_form = {v.removesuffix(_SUFFIX) if v.endswith(_SUFFIX) else v + _SUFFIX for v in gone}

@@ -4,5 +4,5 @@ short_description: Stop on variables that are misspelt, misplaced or invalid, an
 description: Private to this collection's roles; it may change in any release. It runs as an action on the controller.
 author: The fractional.gpu authors
 options:
-  needs_profiles: {description: Whether the playbook reads the profiles., type: bool, required: true}
+  verb: {description: The playbook that asks., type: str, required: true}
 """

@@ -8,14 +8,20 @@ author: The fractional.gpu authors
 extends_documentation_fragment: fractional.gpu._host
 options:
   survey: {description: Also find what the roles driver and toolkit would do., type: bool, required: true}
+  examine: {description: Also gather what doctor looks at., type: bool, default: false}
 """
 
 from typing import Any
 
 from ..module_utils import _host, _images, _module, _runtime_state, _survey, _undo
 from ..module_utils._containerd import Containerd
+from ..module_utils._doctor import read_host
 
-ARGUMENTS = {**_module.HOST_OPTIONS, "survey": {"type": "bool", "required": True}}
+ARGUMENTS = {
+    **_module.HOST_OPTIONS,
+    "survey": {"type": "bool", "required": True},
+    "examine": {"type": "bool", "default": False},
+}
 
 
 def work(params: dict[str, Any], _check_mode: bool) -> dict[str, Any]:
@@ -29,6 +35,7 @@ def work(params: dict[str, Any], _check_mode: bool) -> dict[str, Any]:
         "recorded_images": _images.recorded(),
         "prepared": bool(_undo.load()["parts"]),
         "work": _survey.survey(params["settings"]) if params["survey"] else {},
+        "examined": read_host.examine() if params["examine"] else {},
     }
 
 

@@ -6,6 +6,7 @@ short_description: Work out which profile each GPU node takes, and what it will 
 version_added: 0.1.0
 description:
   - Holds the profiles against the nodes of a cluster, or against saved Node objects. It changes nothing.
+  - Workloads that the change would hurt are warnings among the findings.
   - A node's cards are known from O(hosts), from the gpushare agent's report or from gpu-feature-discovery's labels.
   - A node whose profile depends on a card that is not known is V(unknown). It never falls through to a later profile.
   - The module fails if a finding is an error, and still returns the findings.
@@ -16,7 +17,9 @@ options:
     description: The list of profiles, in the form of C(gpu_sharing_profiles). A node takes the first that matches.
     type: raw
   files:
-    description: Files or folders with saved objects (C(kubectl get nodes -o yaml)), to use instead of a cluster.
+    description:
+      - Files or folders with saved nodes (C(kubectl get nodes -o yaml)), to use instead of a cluster.
+      - Workloads, configs and Helm values among them are read as by M(fractional.gpu.diagnose).
     type: list
     elements: path
     default: []
@@ -63,11 +66,22 @@ nodes:
     profile: {description: Its profile's name or null., type: str}
     strategy: {description: That profile's strategy or null., type: str}
     cards: {description: The names of its cards; null while unknown., type: list, elements: str}
+    strategy_now: {description: The strategy that is in force; null if none is or it is not known., type: str}
+    memory_per_slot_mib:
+      description:
+        - Resource name to the MiB behind one of it, or null while unknown. A MIG instance counts with its nominal size.
+        - Under time-slicing it is only the even part, which nothing enforces.
+      type: dict
     resources_now: {description: The GPU resources that it offers now., type: dict}
     resources:
       description: Resource name to count under the profile. A count, or the whole, is null while unknown.
       type: dict
       sample: {fractional.gpu/gpu-mem: 46}
+matching_profiles:
+  description: The profiles that match what somebody has set up by hand. With these, O(profiles) may be left out.
+  type: list
+  elements: dict
+  returned: when the profiles are valid
 findings:
   description: What is wrong or worth knowing.
   type: list

@@ -46,7 +46,7 @@ def read(variables: Mapping[str, Any], template: Callable[[Any], Any]) -> dict[s
     kubeconfig = settings["kubeconfig"] or os.environ.get("KUBECONFIG", "")
     settings["kubeconfig"] = os.pathsep.join(_absolute(path) for path in kubeconfig.split(os.pathsep) if path) or None
     settings["files"] = [_absolute(path) for path in settings["files"]]
-    for output in ("verify_json", "verify_junit", "export"):
+    for output in ("doctor_json", "verify_json", "verify_junit", "export"):
         settings[output] = settings[output] and _absolute(settings[output])
     return settings
 

@@ -9,7 +9,7 @@ class FakeCluster:
 
     def __init__(self, objects):
         self.objects = dict(objects)
-        self.deleted = []
+        self.deleted, self.asked = [], []
 
     def get(self, path):
         found = self.objects.get(path)
@@ -19,6 +19,14 @@ class FakeCluster:
 
     def list(self, path, metadata_only=False, **_query):
         return self.get(path) or []
+
+    def each(self, path, metadata_only=False, **_query):
+        self.asked.append(path)
+        return iter(self.list(path))
+
+    def text(self, method, path, query=None):
+        self.asked.append(path)
+        return self.get(path) or ""
 
     def delete(self, path):
         self.deleted.append(path)

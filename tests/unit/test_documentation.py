@@ -7,6 +7,7 @@ import re
 import pytest
 import yaml
 
+from plugins.module_utils._doctor import impact, symptoms
 from plugins.plugin_utils._settings import specification
 from tests.support import ROOT, run
 
@@ -46,11 +47,12 @@ def test_the_manual_lists_every_variable():
 
 
 def test_the_manual_lists_every_finding_code():
-    source = "".join(path.read_text() for path in (ROOT / "plugins").glob("*_utils/*.py"))
-    in_findings = re.findall(r'(?:ERROR|WARNING|NOTE),\s+"([a-z-]+)"', source)
+    source = "".join(path.read_text() for path in (ROOT / "plugins").glob("*_utils/**/*.py"))
+    in_findings = re.findall(r'(?:ERROR|WARNING|NOTE|severity),\s+"([a-z0-9-]+)"', source)
     in_profiles = re.findall(r'"((?:profile|unit)-[a-z-]+)"', source)
     in_findings += re.findall(r'(?:refuse|warn|NoRecipe)\(\s*"([a-z-]+)"', source)
-    rows = re.findall(r"^\| `([a-z-]+)`", (ROOT / "docs/troubleshooting.md").read_text(), re.MULTILINE)
+    in_findings += [symptom.code for symptom in symptoms.SYMPTOMS] + list(impact.HURTS.values())
+    rows = re.findall(r"^\| `([a-z0-9-]+)`", (ROOT / "docs/troubleshooting.md").read_text(), re.MULTILINE)
     assert sorted(rows) == sorted({*in_findings, *in_profiles})
 
 

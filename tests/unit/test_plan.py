@@ -134,7 +134,8 @@ def test_the_table_shows_now_and_after():
         [A100, DEFAULT], [node("n", allocatable={"nvidia.com/gpu": 2}), node("u", PCI)], [host("n", "t4", "t4")]
     )
     assert [line.split("  ")[0] for line in result.table()] == ["NODE", "n", "u"]
-    assert " ".join(result.table()[1].split()) == f"n 2 x Tesla T4 default (gpushare) nvidia.com/gpu: 2 {MEM}: 28"
+    row = f"n 2 x Tesla T4 default (gpushare) nvidia.com/gpu: 2 {MEM}: 28 1024 MiB"
+    assert " ".join(result.table()[1].split()) == row
     assert result.table()[2].split() == ["u", "unknown", "unknown", "nothing", "unchanged"]
 
 

@@ -5,7 +5,8 @@ import json
 import pytest
 import yaml
 
-from tests.support import DEFAULT, discovered, module_result, node, run
+from tests.support import DEFAULT, ROOT, discovered, module_result, node, run
+from tests.unit.patient import app
 
 # A host that Ansible cannot connect to, so a run that got past its checks does not touch this machine.
 NO_WAY_IN = {"ansible_connection": "none-such"}
@@ -71,3 +72,16 @@ def test_sharing_plan_returns_its_findings_when_it_fails(tmp_path):
     result = module_result("sharing_plan", {"profiles": profiles, "files": [str(tmp_path / "nodes.json")]})
     assert (result["failed"], result["findings"][0]["code"]) == (True, "profile-impossible")
     assert result["nodes"]["a"]["profile"] == "p"
+
+
+def test_doctor_works_offline_fails_on_errors_and_leaves_a_files_text_as_text(tmp_path):
+    pod = {"kind": "Pod", "metadata": {"name": "{{ 6 * 7 }}"}, "spec": app(amount=0.5)}
+    (tmp_path / "pod.json").write_text(json.dumps(pod))
+    done = playbook(tmp_path, "doctor", {"gpu_sharing_files": "pod.json", "gpu_sharing_doctor_json": "out/report.json"})
+    assert done.returncode == 2 and "ERROR request-invalid: pod default/{{ 6 * 7 }}" in done.stdout
+    assert json.loads((tmp_path / "out/report.json").read_text())["findings"][0]["code"] == "request-invalid"
+
+
+def test_findings_do_not_fail_diagnose():
+    result = module_result("diagnose", {"files": [str(ROOT / "tests/cases/plugin-tabs.yaml")]})
+    assert (result.get("failed"), result["changed"], result["findings"][0]["severity"]) == (None, False, "error")

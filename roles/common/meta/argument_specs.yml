@@ -100,8 +100,13 @@ argument_specs:
       gpu_sharing_verify_image:
         description: The image of vectoradd or dcgmproftester, in place of NVIDIA's. The mirror does not apply to it.
         type: str
+      gpu_sharing_doctor_json:
+        description: Write the doctor's report to this file as JSON.
+        type: path
       gpu_sharing_files:
-        description: Saved Node objects, or folders of them, for plan to use instead of the cluster.
+        description: >-
+          Saved objects, manifests, values and configs, or folders of them, for plan and doctor to use
+          instead of the cluster.
         type: list
         elements: path
         default: []

@@ -10,4 +10,5 @@
       fractional.gpu._host_info:
         settings: "{{ lookup('fractional.gpu._settings', 'host') }}"
         survey: "{{ __common_inventory.surveys and __common_prepared is not defined }}"
+        examine: "{{ __common_inventory.examines }}"
       register: __common_host

@@ -2,6 +2,6 @@
 # The play names every host, so that this runs even under a limit that leaves out localhost.
 - name: Check the variables and the limit # noqa: run-once[task]
   fractional.gpu._check_inventory:
-    needs_profiles: "{{ __common_verb in ['plan', 'install'] }}"
+    verb: "{{ __common_verb }}"
   register: __common_inventory
   run_once: true

@@ -1,0 +1,61 @@
+"""Holds all rules against the evidence. Pure."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from .._findings import ERROR, NOTE, WARNING, Finding
+from . import access, chain, pod_history, requests, stalls, surroundings, workloads
+from .chain import Verdict
+from .evidence import Evidence
+from .market import Market
+from .scene import Scene
+
+# An autoscaler may yet bring such a node.
+_UNTIL_A_NODE_COMES = ("resource-not-offered", "selector-matches-nothing", "request-too-large")
+
+
+@dataclass
+class Diagnosis:
+    scene: Scene
+    verdicts: dict[str, Verdict]
+    findings: list[Finding]
+
+
+def of_nodes(evidence: Evidence) -> Diagnosis:
+    """Up to what the nodes offer."""
+    scene = Scene(evidence)
+    verdicts = [chain.follow(case) for view in scene.gpu_nodes for case in scene.cases(view)]
+    findings = [*evidence.findings, *scene.findings, *(fault.finding for v in verdicts for fault in v.faults)]
+    in_use = [verdict.case.choice.config for verdict in verdicts if verdict.case.choice.config]
+    findings += scene.configs.findings(in_use if verdicts and scene.running else None)
+    findings += surroundings.check(scene, verdicts)
+    # Of several plugins that files describe, the one that fails stands for the node.
+    by_node = {verdict.case.view.name: verdict for verdict in sorted(verdicts, key=lambda v: v.first is not None)}
+    return Diagnosis(scene, dict(sorted(by_node.items())), findings)
+
+
+def of_all(evidence: Evidence) -> Diagnosis:
+    found = of_nodes(evidence)
+    findings = [*found.findings, *(f for verdict in found.verdicts.values() for f in pod_history.full_cards(verdict))]
+    findings += _of_workloads(found, stalls.market(found.scene, list(found.verdicts.values())))
+    return replace(found, findings=in_order(findings))
+
+
+def in_order(findings: Sequence[Finding]) -> list[Finding]:
+    return sorted(dict.fromkeys(findings), key=lambda finding: (ERROR, WARNING, NOTE).index(finding.severity))
+
+
+def _of_workloads(found: Diagnosis, market: Market) -> Iterator[Finding]:
+    may_grow = surroundings.has_autoscaler(found.scene)
+    for workload in workloads.find(found.scene.evidence):
+        yield from pod_history.check(workload, found.scene, found.verdicts)
+        if workload.is_of_the_stack and not requests.asked(workload, market.names):
+            continue
+        malformed = list(requests.malformed(workload, market.names))
+        yield from malformed
+        if (workload.makes_pods or workload.placed) and (not malformed or requests.asked(workload, market.names)):
+            yield from access.check(workload, market, found.scene)
+        for finding in requests.unmet(workload, market) if workload.makes_pods or workload.was_refused else ():
+            yield replace(finding, severity=WARNING) if may_grow and finding.code in _UNTIL_A_NODE_COMES else finding

@@ -1,0 +1,120 @@
+"""The doctor's rules, held against a plan: whom it would hurt, and which of today's faults stand in its way. Pure."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+
+from .. import _resources, _steps
+from .._cluster import Object
+from .._findings import WARNING, Finding
+from .._names import PROFILE_LABEL, STRATEGY_LABEL
+from .._objects import labels_of
+from .._plan import PLANNED, NodePlan, Plan
+from .._stack import GPU_TAINT
+from .._yaml import Unreadable
+from . import chart_values, requests, stalls, workloads
+from .chain import Verdict
+from .diagnosis import Diagnosis
+from .evidence import Document, Place
+from .market import Market, Stall, taken_by
+from .plugin_links import is_up
+from .symptoms import ON_THE_HOST
+
+# Selectors have a rule of their own, which knows what discovery will write.
+HURTS = {
+    "resource-not-offered": "resource-would-vanish",
+    "request-refused": "request-would-fail",
+    "request-too-large": "request-would-fail",
+    "taint-not-tolerated": "request-would-fail",
+    "rollout-stuck": "rollout-would-stick",
+}
+# No pod with a GPU starts on such a node, and only work on its host would mend that.
+_IN_THE_WAY = ("driver-mismatch", "driver-not-loaded", "driver-upgrade-stuck", "toolkit-missing", "k3s-template")
+
+
+def hurt(plan: Plan, today: Diagnosis, taints: bool) -> Iterator[Finding]:
+    """They are warnings, as a workload often cannot be changed before the plan is carried out."""
+    after = [_after(node, taints) for node in plan.nodes.values() if node.resources is not None and _is_ours(node)]
+    changed = {stall.node["metadata"]["name"] for stall in after}
+    others = [stalls.of_verdict(verdict) for name, verdict in today.verdicts.items() if name not in changed]
+    # What these will offer is not known, so nothing can be said of pods that may run there.
+    unknown = [
+        n.view.node
+        for n in plan.nodes.values()
+        if n.resources is None and n.instead != "unchanged" and not n.view.is_providers
+    ]
+    market = Market([*after, *filter(None, others), *(Stall(node, {}, is_broken=True) for node in unknown)])
+    market.names |= {name for node in plan.nodes.values() for name in node.now}
+    for workload in workloads.find(today.scene.evidence) if any(stall.is_changed for stall in after) else ():
+        if workload.makes_pods and market.reach(workload.spec).has_changed:
+            for finding in requests.unmet(workload, market):
+                if finding.code in HURTS:
+                    message = f"after this change, {finding.message}"
+                    yield Finding(WARNING, HURTS[finding.code], finding.where, message, finding.fix)
+
+
+def in_the_way(plan: Plan, today: Diagnosis, steps: _steps.Steps, prepared: Collection[str]) -> Iterator[Finding]:
+    """`prepared` are the nodes whose hosts the run will work on."""
+    for name, verdict in today.verdicts.items():
+        fault = verdict.first
+        if not fault or name in prepared:
+            continue
+        if name in steps.verify:
+            is_changed = plan.nodes[name].resources != plan.nodes[name].now
+            if is_changed and fault.finding.code in _IN_THE_WAY and not verdict.case.view.host:
+                yield fault.finding
+            elif fault.finding.code == "node-not-ready" or (fault.link in ON_THE_HOST and not verdict.case.view.host):
+                yield replace(fault.finding, severity=WARNING)
+        elif steps.policy and _dies_on_restart(verdict):
+            message = f"{fault.finding.message} Node {name} reads it, and this change restarts its plugin."
+            yield replace(fault.finding, message=message)
+
+
+def of_values(values: Mapping[str, object]) -> Iterator[Finding]:
+    """The user's additions to the values of NVIDIA's plugin."""
+    place = Place("gpu_sharing_device_plugin_values")
+    try:
+        _, findings = chart_values.read(Document({"nvidiaDriverRoot": "/", **values}, place))
+    except Unreadable:
+        # Helm says what is wrong with them.
+        return
+    for finding in (finding for finding in findings if "config." not in finding.message):
+        yield finding if finding.code == "values-invalid" else replace(finding, severity=WARNING)
+
+
+def _dies_on_restart(verdict: Verdict) -> bool:
+    pod, fault = verdict.case.pod, verdict.first
+    return bool(pod and is_up(pod) and fault and fault.finding.code == "config-invalid")
+
+
+def _is_ours(node: NodePlan) -> bool:
+    return node.state == PLANNED or PROFILE_LABEL in labels_of(node.view.node)
+
+
+def _after(node: NodePlan, taints: bool) -> Stall:
+    view, profile, resources = node.view, node.profile or {}, node.resources or {}
+    labels = {**labels_of(view.node), **_steps.product_label(view)}
+    labels.update({PROFILE_LABEL: profile["name"], STRATEGY_LABEL: profile["strategy"]} if profile else {})
+    key, value, effect = GPU_TAINT.replace("=", ":").split(":")
+    there = view.node.get("spec", {}).get("taints") or []
+    added: list[Object] = [{"key": key, "value": value, "effect": effect}] if taints and profile else []
+    added = [taint for taint in added if taint not in there]
+    most: dict[str, int] = {}
+    for card, cut in (
+        _resources.cuts(profile, view.cards or ()).items() if profile.get("strategy") == "gpushare" else ()
+    ):
+        if not _resources.is_by_shares(profile, card):
+            most[cut.resource] = max(cut.slices, most.get(cut.resource, 0))
+    return Stall(
+        {
+            "metadata": {"name": view.name, "labels": labels},
+            "spec": {**view.node.get("spec", {}), "taints": there + added},
+        },
+        resources,
+        taken=taken_by(view.pods, resources),
+        most=most,
+        sliced=frozenset(resources if profile.get("replicas", 1) > 1 else ()),
+        only_one=profile.get("strategy") == "mps",
+        is_changed=resources != node.now or node.strategy_now not in (None, profile.get("strategy")) or bool(added),
+    )

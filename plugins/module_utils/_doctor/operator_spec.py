@@ -1,0 +1,82 @@
+"""A GPU Operator's settings, which its values and its ClusterPolicy spell alike. Pure."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from .. import _clouds
+from .._cluster import Object
+from .._findings import ERROR, WARNING, Finding, listing, show, suggest
+from .._objects import dig, labels_of, mapping, name_of
+from . import platforms, plugin_config
+from .evidence import Place
+from .plugins import variables
+
+_RANCHER_SOCKET = "/run/k3s/containerd/containerd.sock"
+
+
+def runs(spec: Object | None, part: str) -> bool:
+    return spec is not None and dig(spec, part, "enabled") is not False
+
+
+def check(spec: Object, place: Place, nodes: Sequence[Object], is_values: bool) -> Iterator[Finding]:
+    """`nodes` are the GPU nodes."""
+    where, config = str(place), mapping(spec, "devicePlugin", "config")
+    if config.get("default") and not config.get("name"):
+        message = "devicePlugin.config.default needs devicePlugin.config.name. Without it, nothing is shared."
+        yield Finding(
+            ERROR, "values-ignored", where, message, "Give the ConfigMap's name there; default is one of its keys."
+        )
+    if is_values and config.get("create") and not (config.get("name") and config.get("data")):
+        message = "devicePlugin.config.create needs both name and data. Otherwise the chart makes no ConfigMap."
+        fix = "Put the configs under devicePlugin.config.data, or set create: false and make the ConfigMap yourself."
+        yield Finding(ERROR, "config-map-missing", where, message, fix)
+    if is_values and config.get("data") and not config.get("create"):
+        message = "devicePlugin.config.data is ignored, as create is not true."
+        yield Finding(ERROR, "values-ignored", where, message, "Add create: true beside it.")
+    if config.get("name") and not config.get("default") and not nodes:
+        message = "devicePlugin.config has no default, so a node without a config label shares nothing."
+        fix = "Set devicePlugin.config.default to one of the keys, even if that key is called default."
+        yield Finding(WARNING, "config-not-selected", where, message, fix)
+    naming = dig(spec, "mig", "strategy")
+    if naming and naming not in plugin_config.MIG_STRATEGIES:
+        fix = suggest(naming, plugin_config.MIG_STRATEGIES)
+        yield Finding(ERROR, "values-invalid", where, f"mig.strategy cannot be {show(naming)}.", fix)
+    if runs(spec, "toolkit") and not dig(spec, "cdi", "nriPluginEnabled"):
+        yield from _toolkit(variables(mapping(spec, "toolkit")), where, nodes)
+
+    own_driver = [name_of(node) for node in nodes if _has_own_driver(node)]
+    if own_driver and runs(spec, "driver") and dig(spec, "driver", "version"):
+        message = f"driver.version has no effect on {listing(own_driver)}, whose system brings a driver of its own."
+        fix = "Set driver.enabled: false, or use a pool that is made without a driver."
+        yield Finding(WARNING, "driver-version-ignored", where, message, fix)
+
+
+def _toolkit(settings: dict[str, str], where: str, nodes: Sequence[Object]) -> Iterator[Finding]:
+    ranchers = [name_of(node) for node in nodes if platforms.is_ranchers(node)]
+    config = settings.get("CONTAINERD_CONFIG", "")
+    # RKE2's manual did ask for its template there.
+    if config.endswith(".tmpl") and "/k3s/" in config:
+        message = (
+            "CONTAINERD_CONFIG names K3s's template. The toolkit cannot read one, "
+            "and its own loses the network settings."
+        )
+        fix = "Install the toolkit on the hosts, where K3s finds it by itself, and set toolkit.enabled: false."
+        yield Finding(ERROR, "toolkit-misdirected", where, message, fix)
+    elif ranchers and not {"CONTAINERD_SOCKET", "RUNTIME_SOCKET"} & settings.keys():
+        message = f"its toolkit looks for the usual containerd, and {listing(ranchers)} run the one of K3s or RKE2."
+        fix = (
+            f"Add {{name: CONTAINERD_SOCKET, value: {_RANCHER_SOCKET}}} to toolkit.env, or set toolkit.enabled: false."
+        )
+        yield Finding(ERROR, "toolkit-misdirected", where, message, fix)
+    if any(map(platforms.is_gke, nodes)) and not settings.get("RUNTIME_CONFIG_SOURCE", "").startswith("file"):
+        message = "from GKE 1.33 on, its toolkit writes a wrong CNI folder into containerd's config, and no pod starts."
+        fix = "Add {name: RUNTIME_CONFIG_SOURCE, value: file} to toolkit.env."
+        yield Finding(WARNING, "toolkit-misdirected", where, message, fix)
+
+
+def _has_own_driver(node: Object) -> bool:
+    pool = _clouds.pool_of(node)
+    by_aks = pool is not None and pool.provider == _clouds.AKS and "kubernetes.azure.com/accelerator" in labels_of(node)
+    state = labels_of(node).get("nvidia.com/gpu.deploy.driver")
+    return state == "pre-installed" or (state is None and by_aks)

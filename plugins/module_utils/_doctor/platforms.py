@@ -1,0 +1,36 @@
+"""Which Kubernetes a node runs, from its Node object. Pure."""
+
+from __future__ import annotations
+
+import re
+
+from .. import _clouds
+from .._cluster import Object
+from .._objects import dig, labels_of, mapping
+from .shapes import K3S_ARGUMENTS
+
+
+def is_k3s(node: Object) -> bool:
+    return _is(node, "k3s") or K3S_ARGUMENTS in mapping(node, "metadata", "annotations")
+
+
+def is_ranchers(node: Object) -> bool:
+    return is_k3s(node) or _is(node, "rke2")
+
+
+def is_gke(node: Object) -> bool:
+    pool = _clouds.pool_of(node)
+    return bool(pool and pool.provider == _clouds.GKE) or "-gke" in _version(node)
+
+
+def k3s_defaults_to_nvidia(node: Object) -> bool:
+    arguments = mapping(node, "metadata", "annotations").get(K3S_ARGUMENTS, "")
+    return bool(re.search(r"default-runtime\W+nvidia", arguments))
+
+
+def _is(node: Object, name: str) -> bool:
+    return labels_of(node).get("node.kubernetes.io/instance-type") == name or f"+{name}" in _version(node)
+
+
+def _version(node: Object) -> str:
+    return str(dig(node, "status", "nodeInfo", "kubeletVersion"))

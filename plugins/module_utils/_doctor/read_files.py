@@ -1,0 +1,160 @@
+"""Evidence from the user's files. What a file is, is told from its content."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from .. import _files, _yaml
+from .._cluster import Object
+from .._findings import ERROR, WARNING, Finding
+from .._objects import dig, mapping
+from .._yaml import Unreadable
+from . import chart_values, plugin_config, shapes
+from .evidence import Document, Evidence, Place, is_saved, namespace_of, title
+
+# Past comments and blank lines: a table, a key, or K3s's base template.
+_TOML = re.compile(
+    r"""(?:[ \t]*(?:#.*)?\n){0,9999}[ \t]*(?:\[\[?[A-Za-z][^,\n]*\][ \t]*(?:#.*)?$|[\w."'-]+[ \t]*=|\{\{)""",
+    re.MULTILINE,
+)
+_CONTAINERDS = re.compile(r"""(?m)^\s*(\[plugins\b|plugins\.|(imports|disabled_plugins) *=)|template +"base\"""")
+_TEMPLATE = re.compile(r"\{\{-? *(\.|include |if |range |with |define |toYaml )|\{%")
+# These would be shared by pods of any namespace, so a saved list of one namespace says nothing of the others.
+_BY_NAMESPACE = ("Pod", "ConfigMap")
+_PROFILES = "gpu_sharing_profiles"
+
+
+def gather(paths: Sequence[str]) -> Evidence:
+    evidence, skipped = Evidence(is_live=False), []
+    files = _files.find(paths)
+    for file in files:
+        place = Place(file=str(file.path))
+        try:
+            is_known = _read(evidence, _files.text(file.path), place, file.is_named)
+        except Unreadable as error:
+            is_known = file.must_parse
+            evidence.findings += [unreadable(error, place)] if is_known else []
+        if not is_known:
+            skipped.append(str(file.path))
+        if not is_known and file.is_named:
+            message = "it is none of the kinds of file that can be checked, so nothing is known of it."
+            fix = "Give manifests, Helm values, plugin or containerd configs, or the output of kubectl get -o yaml."
+            evidence.findings.append(Finding(WARNING, "file-unrecognised", str(place), message, fix))
+    if len(skipped) == len(files):
+        fix = "Check the path. A folder's hidden folders are not read."
+        evidence.findings.append(Finding(ERROR, "not-seen", ", ".join(paths), "nothing here could be checked.", fix))
+    evidence.not_seen += [f"{path}, which is of no known kind" for path in skipped]
+    return evidence
+
+
+def unreadable(error: Unreadable, place: Place) -> Finding:
+    return Finding(ERROR, "file-invalid", str(place.on_line(error.line)), f"{error.problem}.", error.fix)
+
+
+def _read(evidence: Evidence, text: str, place: Place, is_named: bool) -> bool:
+    if _TOML.match(text) and _CONTAINERDS.search(text):
+        evidence.runtime_configs.append(Document(text, place))
+        return True
+    try:
+        documents = _yaml.parse(text)
+    except Unreadable:
+        if not is_named and _TEMPLATE.search(text):
+            return False
+        raise
+    # Not `any` alone, which would stop at the first.
+    known = [_sort(evidence, item, place.at(item)) for document in documents for item in _items(document)]
+    return any(known)
+
+
+def _items(document: Any) -> Iterator[Object]:
+    kind = dig(document, "kind")
+    is_list = isinstance(kind, str) and kind.endswith("List")
+    items = document.get("items") if is_list else document
+    for item in items if isinstance(items, list) else [items]:
+        if isinstance(item, dict):
+            # The API server's own lists give the kind once, as NodeList.
+            if is_list:
+                item.setdefault("kind", kind.removesuffix("List"))
+            yield item
+
+
+def _sort(evidence: Evidence, item: Object, place: Place) -> bool:
+    try:
+        if isinstance(item.get("kind"), str):
+            _add_object(evidence, item, place)
+            return True
+        return _add_document(evidence, Document(item, place))
+    except Unreadable as error:
+        evidence.findings.append(unreadable(error, place))
+        return True
+
+
+def _add_document(evidence: Evidence, document: Document) -> bool:
+    content = document.content
+    profiles = content.get(_PROFILES) or dig(content, "all", "vars", _PROFILES)
+    if profiles:
+        evidence.profiles.append(document._replace(content=profiles))
+    elif chart_values.is_operators(content):
+        evidence.operator_values.append(document)
+    elif chart_values.is_plugins(content):
+        evidence.plugin_values.append(document)
+    elif plugin_config.is_one(content):
+        evidence.plugin_configs.append(document)
+    else:
+        return False
+    return True
+
+
+def _add_object(evidence: Evidence, raw: Object, place: Place) -> None:
+    kind = raw["kind"]
+    if kind == "KubeletConfiguration":
+        evidence.cgroup_driver = str(raw.get("cgroupDriver", "cgroupfs"))
+    # Kyverno has a ClusterPolicy too.
+    if kind == "Secret" or (kind == "ClusterPolicy" and not str(raw.get("apiVersion", "nvidia")).startswith("nvidia")):
+        return
+    item = shapes.slim(kind, raw)
+    item["place"] = place = place._replace(thing=title(item))
+    if kind in shapes.KINDS:
+        evidence.add(item)
+        if kind == "Node" or is_saved(item):
+            evidence.complete.add((kind, namespace_of(item) if kind in _BY_NAMESPACE else ""))
+    elif kind in ("HelmChart", "HelmRelease", "Application"):
+        _add_release(evidence, mapping(raw, "spec"), place)
+    elif kind != "CustomResourceDefinition":
+        for spec in _pod_specs(raw, 0):
+            template = {"spec": shapes.fit(spec, shapes.POD_SPEC, kind)}
+            evidence.objects.setdefault("Other", []).append({**item, "spec": {"template": template}})
+
+
+def _add_release(evidence: Evidence, spec: Object, place: Place) -> None:
+    """K3s's, Flux's and Argo CD's objects hold a chart's values."""
+    source = mapping(spec, "source")
+    names = (source.get("chart"), dig(spec, "chart", "spec", "chart"), dig(spec, "chartRef", "name"), spec.get("chart"))
+    chart = next((name for name in names if isinstance(name, str)), "")
+    target = evidence.operator_values if "gpu-operator" in chart else evidence.plugin_values
+    if "gpu-operator" not in chart and "nvidia-device-plugin" not in chart:
+        return
+    helm = mapping(source, "helm")
+    values = spec.get("values") or spec.get("valuesContent") or helm.get("valuesObject") or helm.get("values") or {}
+    if isinstance(values, str):
+        place = place.inside("values", values)
+        try:
+            values = next(iter(_yaml.parse(values)), None) or {}
+        except Unreadable as error:
+            evidence.findings.append(unreadable(error, place))
+            return
+    if "valuesFrom" in spec or "valueFiles" in helm or not isinstance(values, dict):
+        evidence.not_seen.append(f"the values of {place}, which are kept elsewhere")
+        return
+    namespace = spec.get("targetNamespace") or dig(spec, "destination", "namespace")
+    target.append(Document(values, place, namespace if isinstance(namespace, str) else ""))
+
+
+def _pod_specs(value: Any, depth: int) -> Iterator[Object]:
+    if isinstance(value, dict) and isinstance(value.get("containers"), list):
+        yield value
+    elif isinstance(value, (dict, list)) and depth < 10:
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _pod_specs(inner, depth + 1)

@@ -1,0 +1,239 @@
+"""What a workload asks for, and whether any node can give it. Pure."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator, Set
+from fractions import Fraction
+
+from .. import _clouds, _controllers
+from .._findings import ERROR, WARNING, Finding, listing, nearest
+from .._names import SCHEDULER_NAME
+from .._objects import count, dig, is_gpu_resource, mapping, name_of, requested
+from .._resources import WHOLE_GPU
+from .._stack import PRODUCT_LABEL, STABLE_PRODUCT_LABEL
+from .market import Market, Reach, Sellers
+from .workloads import Workload
+
+# HAMi's scheduler reads these; no node lists them.
+_HAMIS = re.compile(r"nvidia\.com/(gpumem|gpucores|priority)")
+_SLIP = re.compile(r"(?i)(nvidia[^/]*/)?gpus?|nvidia[./]gpus?.*")
+_QUANTITY = re.compile(r"(\d{1,15}(?:\.\d{0,9})?|\.\d{1,9})(m|k|[KMGT]i?)?")
+_SCALES = {None: Fraction(1), "m": Fraction(1, 1000), "k": Fraction(1000)}
+
+
+def asked(workload: Workload, known: Set[str]) -> dict[str, int]:
+    """Each GPU resource that its pods name; 0 for one whose amount is no count."""
+    limits = {
+        name: value
+        for c in workload.containers
+        for name, value in mapping(c, "resources", "limits").items()
+        if value != "0"
+    }
+    names = [name for name in limits if (name in known or is_gpu_resource(name)) and not _HAMIS.match(name)]
+    return {name: 0 if _not_a_count(name, limits[name]) else requested({"spec": workload.spec}, name) for name in names}
+
+
+def malformed(workload: Workload, known: Set[str]) -> Iterator[Finding]:
+    def is_ours(name: object) -> bool:
+        return name in known or is_gpu_resource(str(name)) or bool(_SLIP.fullmatch(str(name)))
+
+    where = str(workload.place)
+    for container in workload.containers:
+        resources, who = container.get("resources", {}), f"container {container['name']}"
+        limits = resources.get("limits", {})
+        strays = [*resources, *mapping(container, "limits"), *mapping(workload.spec, "resources", "limits")]
+        strays += [name for key in resources.keys() - {"limits", "requests"} for name in mapping(resources, key)]
+        for name in list(filter(is_ours, strays))[:1]:
+            message = f"{name} does not stand under resources.limits of {who}, where alone it counts."
+            yield Finding(
+                ERROR,
+                "request-invalid",
+                where,
+                message,
+                f"Write resources: {{limits: {{{name}: 1}}}} in the container.",
+            )
+        for name, value in resources.get("requests", {}).items():
+            if (
+                is_ours(name)
+                and limits.get(name) != value
+                and (name not in limits or count(limits[name]) != count(value))
+            ):
+                message = f"{who} has a request for {name} without an equal limit, which the API server refuses."
+                yield Finding(
+                    ERROR, "request-invalid", where, message, f"Keep only limits: {{{name}: {limits.get(name, 1)}}}"
+                )
+        for name in filter(is_ours, limits):
+            problem = _not_a_count(name, limits[name])
+            if name not in known and _SLIP.fullmatch(name) and name != WHOLE_GPU:
+                problem = f"{name}, and no plugin has a resource of that name.", f"Write {WHOLE_GPU}."
+            if problem:
+                yield Finding(ERROR, "request-invalid", where, f"{who} asks for {problem[0]}", problem[1])
+        if "runtimeClassName" in container:
+            message = f"runtimeClassName stands in {who}, and belongs to the pod."
+            yield Finding(ERROR, "request-invalid", where, message, "Move it up, beside containers.")
+
+
+def _not_a_count(name: str, written: str) -> tuple[str, str] | None:
+    found = _QUANTITY.fullmatch(written)
+    if not found:
+        is_placeholder = re.search(r"\$|\{\{", written)
+        return (
+            None if is_placeholder else (f"an amount of {name} that is no number.", "Write a whole number, such as 1.")
+        )
+    if found[2] not in _SCALES:
+        fix = f"Write a plain number of the profile's units: with the usual unit of 1Gi, {name}: {max(1, _gib(found))}"
+        return (
+            f"{name}: {written}, but that resource is a count and not bytes.",
+            "Write 1." if "nvidia" in name else fix,
+        )
+    amount = Fraction(found[1]) * _SCALES[found[2]]
+    if amount.denominator == 1:
+        return None
+    fix = (
+        f"Share the card with replicas: {max(2, round(1 / amount))} and ask for 1, "
+        "or use the strategy gpushare and ask for memory."
+        if name.startswith("nvidia.com/")
+        else "Write a whole number. For finer steps, give the profile a smaller unit or more shares."
+    )
+    return f"{name}: {written}, and the API server takes only whole numbers (`must be an integer`).", fix
+
+
+def _gib(found: re.Match[str]) -> int:
+    return math.ceil(Fraction(found[1]) * Fraction(1024) ** ("KMGT".index(found[2][0]) - 2))
+
+
+def unmet(workload: Workload, market: Market) -> Iterator[Finding]:
+    """At most one finding for each resource: the first reason why its next pod would not run."""
+    reach, where = market.reach(workload.spec), str(workload.place)
+    for resource, amount in asked(workload, market.names).items():
+        is_misspelt = resource not in market.names and _SLIP.fullmatch(resource) and resource != WHOLE_GPU
+        if not amount or is_misspelt or not market.stalls or reach.has_broken:
+            continue
+        sellers = reach.sellers(resource)
+        if sellers.stalls:
+            yield from list(_refused(workload, resource, amount, sellers))[:1] or _no_room(
+                workload, resource, amount, sellers
+            )
+        elif not reach.selected and not market.has_broken:
+            yield selects_nothing(workload, market)
+        elif resource in reach.names:
+            stall = next(stall for stall in reach.selected if resource in stall.resources)
+            taints = [taint["key"] for taint in _controllers.lasting_taints(stall.node)]
+            # A cloud gives a pod the toleration that has its resource's name.
+            is_given = any(_controllers.tolerates(pod["spec"], stall.node) for pod in workload.pods)
+            if not (is_given or (taints == [resource] and _clouds.pool_of(stall.node))):
+                message = (
+                    f"it does not tolerate the taint {listing(taints)} of {name_of(stall.node)}, which has {resource}."
+                )
+                fix = workload.patch(f"tolerations: [{{key: {taints[0]}, operator: Exists}}]")
+                yield Finding(ERROR, "taint-not-tolerated", where, message, fix)
+        elif reach.selected and (market.has_nodes or resource.startswith(WHOLE_GPU)):
+            yield _not_offered(where, resource, reach, market)
+
+
+def _not_offered(where: str, resource: str, reach: Reach, market: Market) -> Finding:
+    nodes = "no node that it may run on" if resource in market.names else "no node"
+    message = f"it asks for {resource}, which {nodes} offers, so its pods stay Pending with `Insufficient {resource}`."
+    other = nearest(resource, reach.names, cutoff=0) if reach.names else None
+    fix = f"Ask for {other} instead" if other else "Give one of its nodes a profile with that resource"
+    fix += (
+        ", or turn renaming off."
+        if other == f"{resource}.shared"
+        else f". On offer: {listing(reach.names) or 'nothing'}."
+    )
+    return Finding(ERROR if market.has_nodes else WARNING, "resource-not-offered", where, message, fix)
+
+
+def selects_nothing(workload: Workload, market: Market) -> Finding:
+    selector = mapping(workload.spec, "nodeSelector")
+    rules = [rule for term in _controllers.required_terms(workload.spec) for rule in term.get("matchExpressions", [])]
+    product = selector.get(PRODUCT_LABEL) or next(
+        (r["values"][0] for r in rules if r["key"] == PRODUCT_LABEL and r.get("values")), None
+    )
+    there = market.values_of(PRODUCT_LABEL) if product else []
+    message, fix = (
+        "its nodeSelector, affinity or nodeName fits no GPU node.",
+        "Compare it with: kubectl get nodes --show-labels",
+    )
+    if product and product not in there:
+        message = (
+            f"it selects {PRODUCT_LABEL}={product}, and the nodes have {listing(there) or 'no such label'}. "
+            "Sharing adds -SHARED to it."
+        )
+        stable = market.values_of(STABLE_PRODUCT_LABEL)
+        fix = (
+            f"Select {STABLE_PRODUCT_LABEL} instead, which stays the same."
+            if stable
+            else "Select both forms, with an affinity."
+        )
+    return Finding(ERROR, "selector-matches-nothing", str(workload.place), message, fix)
+
+
+def _refused(workload: Workload, resource: str, amount: int, sellers: Sellers) -> Iterator[Finding]:
+    where = str(workload.place)
+    largest = max(count(dig(container, "resources", "limits", resource)) for container in workload.containers)
+    if largest > 1 and sellers.refusing:
+        message = (
+            f"a container asks for {largest} {resource}. On {listing(sellers.refusing)} its pods are scheduled, "
+            "and then "
+            "fail with `UnexpectedAdmissionError: maximum request size for shared resources is 1`."
+        )
+        yield Finding(
+            ERROR, "request-refused", where, message, "Ask for 1; a second slot would give it no more of the card."
+        )
+    if sellers.most is not None and (largest if sellers.is_by_card else amount) > sellers.most:
+        holder = "GPU" if sellers.is_by_card else "node"
+        message = (
+            f"it asks for {amount} {resource}, and the largest {holder} has {sellers.most}, so its pods stay Pending."
+        )
+        yield Finding(ERROR, "request-too-large", where, message, f"Ask for {sellers.most} or less.")
+    if largest > 1 and sellers.is_sliced:
+        message = (
+            f"a container asks for {largest} {resource}. Those are turns on a card, perhaps all on one, "
+            "and give it no more."
+        )
+        yield Finding(
+            WARNING, "request-gains-nothing", where, message, "Ask for 1, or run it on a node with exclusive cards."
+        )
+    scheduler, node = workload.spec.get("schedulerName", "default-scheduler"), workload.spec.get("nodeName")
+    if (
+        sellers.is_by_card
+        and sellers.has_several_cards
+        and (node or scheduler not in ("default-scheduler", SCHEDULER_NAME))
+    ):
+        message = "it passes the gpushare scheduler by, so it can land where no single card has room, and fail there."
+        yield Finding(
+            WARNING, "scheduler-bypassed", where, message, "Remove nodeName and schedulerName; use a nodeSelector."
+        )
+
+
+def _no_room(workload: Workload, resource: str, amount: int, sellers: Sellers) -> Iterator[Finding]:
+    room, where = sellers.room_for(amount), str(workload.place)
+    wanted = dig(workload.item, "spec", "replicas") or 1
+    if room is None:
+        return
+    if _surges_first(workload, wanted) and len(workload.placed) + room == wanted:
+        is_stuck = bool(workload.waiting) and len(workload.placed) == wanted
+        message = (
+            f"its rolling update {'is stuck: it waits' if is_stuck else 'will get stuck: it would wait'} "
+            "for a new pod to "
+            f"run before it stops an old one, and no spare {resource} is there for that pod."
+        )
+        fix = workload.patch("strategy: {rollingUpdate: {maxSurge: 0, maxUnavailable: 1}}", of_pod=False)
+        yield Finding(ERROR if is_stuck else WARNING, "rollout-stuck", where, message, fix)
+    elif workload.waiting and not room:
+        message = f"{len(workload.waiting)} of its pods wait, as no node has {amount} {resource} free in one piece."
+        fix = "Stop another GPU pod, or cut the cards into more slots."
+        yield Finding(WARNING, "no-free-slot", where, message, fix)
+
+
+def _surges_first(workload: Workload, replicas: int) -> bool:
+    strategy = mapping(workload.item, "spec", "strategy")
+    if workload.item["kind"] != "Deployment" or strategy.get("type") == "Recreate":
+        return False
+    allowed = dig(strategy, "rollingUpdate", "maxUnavailable") or "25%"
+    may_stop = replicas * count(allowed[:-1]) // 100 if allowed.endswith("%") else count(allowed)
+    # With neither allowed, Kubernetes stops one all the same.
+    return not may_stop and dig(strategy, "rollingUpdate", "maxSurge") not in ("0", "0%")

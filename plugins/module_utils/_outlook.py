@@ -1,0 +1,71 @@
+"""What a plan tells beyond the resources: today's strategy, the consent, whom it hurts, and the matching profiles."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from . import _guards, _mig, _selectors
+from ._doctor import by_hand, impact, report, workloads
+from ._doctor.diagnosis import Diagnosis
+from ._findings import WARNING, Finding
+from ._host_steps import HostStep
+from ._installed import Installed
+from ._objects import labels_of
+from ._observe import Observation
+from ._plan import PLANNED, Plan
+from ._request import Request
+from ._stack import LAYOUT_LABEL, SHARING_LABEL
+from ._steps import Steps
+
+_CONSENTS = {"needs-evict": "evict", "will-evict": "evict", "needs-reboot": "reboot", "needs-takeover": "takeover"}
+
+
+def with_today(plan: Plan, today: Diagnosis) -> Plan:
+    nodes = {}
+    for name, node in plan.nodes.items():
+        labels = labels_of(node.view.node)
+        strategy = today.verdicts[name].strategy if name in today.verdicts else None
+        strategy = strategy or {"none": "exclusive"}.get(labels.get(SHARING_LABEL, ""), labels.get(SHARING_LABEL))
+        strategy = "mig" if labels.get(LAYOUT_LABEL, _mig.DISABLED) != _mig.DISABLED else strategy
+        nodes[name] = replace(node, strategy_now=strategy if node.now else None)
+    matching = by_hand.profiles(today)
+    notes = ["", "What is set up by hand, as profiles:", by_hand.as_line(matching)] if matching else []
+    return replace(plan, nodes=nodes, matching=matching, notes=notes)
+
+
+def with_consent(
+    plan: Plan,
+    seen: Observation,
+    installed: Installed,
+    request: Request,
+    steps: Steps,
+    on_hosts: Mapping[str, HostStep],
+    findings: Sequence[Finding],
+) -> Plan:
+    """What the run needs, whether or not it is allowed already."""
+    unconsenting = replace(request, settings={**request.settings, "allow": []})
+    needs: dict[str, set[str]] = defaultdict(set)
+    for finding in [*findings, *_guards.for_install(plan, seen, installed, unconsenting, steps)]:
+        needs[finding.where].update(filter(None, [_CONSENTS.get(finding.code)]))
+    for name, goal in steps.all_goals.items():
+        needs[f"node {name}"].update(["takeover"] if goal["rivals"] else [])
+    for host, step in on_hosts.items():
+        needs[f"node {step['node']}"].update(needs[f"host {host}"], ["reboot"] if step["reboots"] else [])
+    nodes = {name: replace(node, consent=sorted(needs[f"node {name}"])) for name, node in plan.nodes.items()}
+    whole = sorted(set().union(*needs.values()))
+    notes = ["", f"This change needs gpu_sharing_allow: [{', '.join(whole)}]"] if whole else []
+    return replace(plan, nodes=nodes, notes=[*notes, *plan.notes])
+
+
+def hurt(plan: Plan, today: Diagnosis, taints: bool = False) -> list[Finding]:
+    return [*map(report.printable, impact.hurt(plan, today, taints))]
+
+
+def broken_selectors(plan: Plan, seen: Observation, today: Diagnosis) -> list[Finding]:
+    """Without the steps, from the profiles alone."""
+    profiles = {name: node.profile for name, node in plan.nodes.items() if node.state == PLANNED and node.profile}
+    vanishing = _selectors.vanishing_under(seen, profiles, plan.mig_naming)
+    found = [(w.item["kind"].lower(), w.item) for w in workloads.find(today.scene.evidence) if w.item["kind"] != "Pod"]
+    return [replace(report.printable(finding), severity=WARNING) for finding in _selectors.broken(found, vanishing)]

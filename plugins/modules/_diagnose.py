@@ -1,0 +1,35 @@
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: _diagnose
+short_description: Diagnose, with what the hosts have told
+description: Private to this collection's roles; it may change in any release.
+author: The fractional.gpu authors
+options:
+  settings: {description: The gpu_sharing variables without their prefix., type: dict, required: true}
+  controller: {description: What the _controller lookup found., type: dict, required: true}
+"""
+
+from typing import Any
+
+from ..module_utils import _module
+from ..module_utils._doctor.visit import diagnose
+from ..module_utils._observe import Host
+
+ARGUMENTS = {"settings": {"type": "dict", "required": True}, "controller": {"type": "dict", "required": True}}
+
+
+def work(params: dict[str, Any], _check_mode: bool) -> dict[str, Any]:
+    settings, controller = params["settings"], params["controller"]
+    return diagnose(
+        settings["files"],
+        settings["kubeconfig"],
+        settings["context"],
+        settings["doctor_json"],
+        hosts=[Host(**host) for host in controller["hosts"]],
+        silent_hosts=controller["request"]["hosts_unreachable"],
+    )
+
+
+if __name__ == "__main__":
+    _module.run(ARGUMENTS, work)
