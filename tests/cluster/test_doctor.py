@@ -288,6 +288,27 @@ def test_doctor_names_the_cause_and_nothing_else(lab, broken, expected, said, ss
     assert said in words(report)
 
 
+def test_the_worked_example_books_one_12_gib_card_to_the_brim(lab):
+    """With the lab's stand-in for each program, on `tower` lent to gpushare."""
+    example = ROOT / "docs/examples/one-card.yaml"
+    lab.kubectl("apply", "--dry-run=server", "-f", example)
+    lab.kubectl("label", "node", "tower", f"{PRESENT}-", "fractional.gpu/profile=default")
+    try:
+        eventually(lambda: lab.offered("tower") == {MEM: 11})
+        deployments = [item for item in yaml.safe_load_all(example.read_text()) if item["kind"] == "Deployment"]
+        sizes = {
+            d["metadata"]["name"]: d["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"][MEM]
+            for d in deployments
+        }
+        for name, gib in sizes.items():
+            lab.start(name, "tower", gib, command=["hold", str(gib * 1024)])
+        assert sum(sizes.values()) == 11 and len({lab.output(name) for name in sizes}) == 1
+    finally:
+        lab.kubectl("delete", "pods", "--all")
+        lab.kubectl("label", "node", "tower", f"{PRESENT}=true", "fractional.gpu/profile-")
+        lab.kubectl("annotate", "node", "tower", "fractional.gpu/gpushare-")
+
+
 def test_read_rights_are_enough_and_what_is_hidden_is_said(lab, tmp_path):
     until_well()
     config = yaml.safe_load(lab.kubectl("config", "view", "--raw", "--flatten"))

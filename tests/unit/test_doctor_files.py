@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from tests.support import node
+from tests.support import ROOT, node
 from tests.unit.patient import GPU, app, faults, of_files, sharing, words
 
 ENTRY = "sharing: {timeSlicing: {resources: [{name: nvidia.com/gpu, replicas: 2%s}]}}"
@@ -186,3 +186,7 @@ def test_a_drop_in_in_a_folder_that_is_not_imported_is_named(tmp_path):
 def test_a_job_is_no_proof_of_sharing(tmp_path):
     job = {"kind": "Job", "spec": {"parallelism": 4, "template": {"spec": app(image="dcgmproftester:1")}}}
     assert faults(of_files(tmp_path, job), ["note"]) == ["note job-proves-nothing"]
+
+
+def test_the_manuals_example_has_no_finding(tmp_path):
+    assert of_files(tmp_path, (ROOT / "docs/examples/one-card.yaml").read_text())["findings"] == []
