@@ -33,7 +33,7 @@ class BuildError(Exception):
 
 
 def sources() -> dict[str, bytes]:
-    files = sorted([*_PACKAGE.rglob("*.py"), _REQUIREMENTS])
+    files = sorted([*_PACKAGE.rglob("*.py"), *_PACKAGE.glob("dashboard/static/*"), _REQUIREMENTS])
     return {f"gpushare/{path.relative_to(_PACKAGE).as_posix()}": path.read_bytes() for path in files}
 
 

@@ -54,9 +54,9 @@ class Api:
     def patch(self, path: str, body: Object, **query: str) -> None:
         self._send("PATCH", path, query, body)
 
-    def pages(self, collection: str, selector: str) -> Iterator[Object]:
+    def pages(self, collection: str, selector: str, labels: str = "") -> Iterator[Object]:
         """A consistent list: it has whatever was written before the call."""
-        query = {"fieldSelector": selector, "limit": _PAGE}
+        query = {"fieldSelector": selector, "labelSelector": labels, "limit": _PAGE}
         while True:
             page = self._send("GET", collection, query).json()
             yield page
@@ -64,9 +64,11 @@ class Api:
                 return
             query["continue"] = page["metadata"]["continue"]
 
-    def changes(self, collection: str, selector: str, version: str) -> Iterator[Object]:
+    def changes(self, collection: str, selector: str, version: str, labels: str = "") -> Iterator[Object]:
         query = {"fieldSelector": selector, "resourceVersion": version, "watch": "1", "allowWatchBookmarks": "1"}
-        response = self._send("GET", collection, {**query, "timeoutSeconds": str(_WATCH_SECONDS)}, stream=True)
+        response = self._send(
+            "GET", collection, {**query, "labelSelector": labels, "timeoutSeconds": str(_WATCH_SECONDS)}, stream=True
+        )
         unread = b""
         try:
             for chunk in response.stream():
@@ -98,13 +100,13 @@ class Api:
                 preload_content=not stream,
             )
             if response.status >= 300:
-                raise ApiError(f"{method} {path}: {response.status} {_complaint(response.data)}", response.status)
+                raise ApiError(f"{method} {path}: {response.status} {complaint(response.data)}", response.status)
         except urllib3.exceptions.HTTPError as error:
             raise ApiError(f"{method} {path}: {error}") from error
         return response
 
 
-def _complaint(body: bytes) -> str:
+def complaint(body: bytes) -> str:
     try:
         return str(json.loads(body)["message"])
     except (ValueError, LookupError, TypeError):
@@ -114,23 +116,29 @@ def _complaint(body: bytes) -> str:
 class Mirror(Generic[T]):
     """Follows a collection. It keeps what `digest` makes of each object, and tells `changed` the old and the new."""
 
-    def __init__(self, digest: Callable[[Object], T | None], changed: Callable[[T | None, T | None], None]) -> None:
+    def __init__(
+        self, digest: Callable[[Object], T | None], changed: Callable[[T | None, T | None], None] = lambda *_: None
+    ) -> None:
         self._digest, self._changed = digest, changed
         self._items: dict[str, T] = {}
         self.synced = False
 
-    def start(self, api: Api, collection: str, selector: str = "") -> Mirror[T]:
-        threading.Thread(target=self._follow, args=(api, collection, selector), name=collection, daemon=True).start()
+    def start(self, api: Api, collection: str, selector: str = "", labels: str = "") -> Mirror[T]:
+        arguments = api, collection, selector, labels
+        threading.Thread(target=self._follow, args=arguments, name=collection, daemon=True).start()
         return self
 
-    def _follow(self, api: Api, collection: str, selector: str) -> None:
+    def values(self) -> list[T]:
+        return list(self._items.values())
+
+    def _follow(self, api: Api, collection: str, selector: str, labels: str) -> None:
         version = None
         while True:
             began = time.monotonic()
             try:
                 # A watch without a version should begin with the objects, but hangs where etcd is old.
-                version = version or self._list(api.pages(collection, selector))
-                for event in api.changes(collection, selector, version):
+                version = version or self._list(api.pages(collection, selector, labels))
+                for event in api.changes(collection, selector, version, labels):
                     if event["type"] == "ERROR":
                         raise ApiError(event["object"].get("message", ""), event["object"].get("code", 500))
                     metadata = event["object"]["metadata"]
@@ -154,8 +162,10 @@ class Mirror(Generic[T]):
         return str(page["metadata"]["resourceVersion"])
 
     def _set(self, uid: str, new: T | None) -> None:
-        old = self._items.pop(uid, None)
-        if new is not None:
+        old = self._items.get(uid)
+        if new is None:
+            self._items.pop(uid, None)
+        else:
             self._items[uid] = new
         if new != old:
             self._changed(old, new)

@@ -6,6 +6,9 @@ PROFILE_LABEL = "fractional.gpu/profile"
 STRATEGY_LABEL = "fractional.gpu/strategy"
 REPORT_ANNOTATION = "fractional.gpu/gpushare"
 REPORT_VERSION = 1
+# Share counts that `gpushare reshare` has set for a node's cards.
+OVERRIDE_ANNOTATION = "fractional.gpu/reshare"
+STATUS_PORT, STATUS_VERSION = 9400, 1
 PLACEMENT_ANNOTATION = "fractional.gpu/placement"
 
 SCHEDULER_NAME = "gpushare-scheduler"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gzip
 import json
 import logging
 import os
@@ -10,7 +11,7 @@ import socket
 import ssl
 import sys
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from socketserver import TCPServer
@@ -28,6 +29,7 @@ class Reply(NamedTuple):
     status: int
     body: bytes = b""
     content_type: str = "text/plain; charset=utf-8"
+    headers: Mapping[str, str] = {}
 
 
 class NotNow(Exception):
@@ -57,6 +59,8 @@ class Server(ThreadingHTTPServer):
     """`pages` answer GET. `calls` answer POST, JSON to JSON. An empty host is every address of the pod."""
 
     request_queue_size = 512
+    # If any are given, a page is served only under these names.
+    hosts: Collection[str] = ()
 
     def __init__(
         self,
@@ -102,7 +106,12 @@ class _Request(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         page = self.server.pages.get(self.path.partition("?")[0])
-        self._reply(page() if page else Reply(HTTPStatus.NOT_FOUND))
+        is_ours = not self.server.hosts or self.headers.get("Host", "").partition(":")[0] in self.server.hosts
+        reply = page() if page and is_ours else Reply(HTTPStatus.NOT_FOUND)
+        if "Content-Encoding" in reply.headers and "gzip" not in self.headers.get("Accept-Encoding", ""):
+            headers = {name: value for name, value in reply.headers.items() if name != "Content-Encoding"}
+            reply = reply._replace(body=gzip.decompress(reply.body), headers=headers)
+        self._reply(reply)
 
     def do_POST(self) -> None:
         call, length = self.server.calls.get(self.path.partition("?")[0]), self.headers.get("Content-Length", "")
@@ -138,6 +147,8 @@ class _Request(BaseHTTPRequestHandler):
         self.send_response(reply.status)
         self.send_header("Content-Type", reply.content_type)
         self.send_header("Content-Length", str(len(reply.body)))
+        for name, value in reply.headers.items():
+            self.send_header(name, value)
         if reply.status != HTTPStatus.OK:
             # What is left of the request must not be read as the next one.
             self.send_header("Connection", "close")

@@ -5,6 +5,7 @@ The planner imports this file through a link, so what it predicts is what the ag
 
 from __future__ import annotations
 
+import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -149,8 +150,36 @@ def sale_of(profile: Mapping[str, Any], override: Mapping[str, Any]) -> Sale:
 
 
 def sale_for(profile: Mapping[str, Any], card: Card) -> Sale:
-    overrides = (entry for entry in profile.get("gpus", ()) if card_matches(entry["match"], card))
-    return sale_of(profile, next(overrides, {}))
+    return sale_of(profile, _entry_for(profile, card))
+
+
+def _entry_for(profile: Mapping[str, Any], card: Card) -> Mapping[str, Any]:
+    return next((entry for entry in profile.get("gpus", ()) if card_matches(entry["match"], card)), {})
+
+
+def read_override(text: str | None) -> dict[str, int]:
+    """Share counts by card UUID, from a node's annotation. Raises ValueError."""
+    try:
+        record = json.loads(text) if text else {"version": 1, "shares": {}}
+        if record["version"] == 1 and all(type(number) is int and number > 0 for number in record["shares"].values()):
+            return dict(record["shares"])
+    except (LookupError, TypeError, AttributeError, RecursionError):
+        pass
+    raise ValueError("it does not map cards to share counts")
+
+
+def write_override(shares: Mapping[str, int]) -> str:
+    return json.dumps({"version": 1, "shares": shares}, separators=(",", ":"), sort_keys=True)
+
+
+def overridden(profile: Mapping[str, Any], shares: Mapping[str, int], cards: Iterable[Card]) -> dict[str, Any]:
+    """The profile with those counts. A card that is sold by a unit keeps it, as a unit is the whole cluster's."""
+    first = [
+        {**_entry_for(profile, card), "match": {"uuid": card.uuid}, "shares": shares[card.uuid]}
+        for card in cards
+        if card.uuid and card.uuid in shares and sale_for(profile, card).shares
+    ]
+    return {**profile, "gpus": [*first, *profile.get("gpus", ())]} if first else dict(profile)
 
 
 def obstacle(card: Card, sale: Sale) -> str | None:

@@ -47,6 +47,41 @@ admission:
   # While the scheduler is away, Ignore leaves such a pod to the default one, and Fail refuses it.
   failurePolicy: Ignore
 
+# Figures for nodes that NVIDIA's plugin serves. The monitor sells nothing and takes no slot.
+monitor:
+  enabled: false
+  # Otherwise only where the label fractional.gpu/strategy names one of NVIDIA's strategies.
+  unlabelledNodes: true
+  # Adds SYS_ADMIN, without which the driver hides the processes of a card under MIG.
+  mig: false
+  nodeSelector: {}
+
+# A read-only page of the whole cluster. It has no login.
+dashboard:
+  enabled: false
+  nodeSelector: {}
+  tolerations: []
+  resources:
+    requests: {cpu: 10m, memory: 48Mi}
+    limits: {memory: 512Mi}
+  ingress:
+    enabled: false
+    host: ""
+    className: ""
+    # Such as those of your ingress controller's login.
+    annotations: {}
+    tlsSecret: ""
+
+metrics:
+  # Also under MetaGPU's names.
+  metagpuNames: false
+  # These two need the Prometheus Operator. `labels` are those that its Prometheus selects.
+  serviceMonitor: false
+  alerts: false
+  labels: {}
+  # A ConfigMap that Grafana's sidecar loads.
+  grafanaDashboard: false
+
 hostPaths:
   devicePlugins: /var/lib/kubelet/device-plugins
   # Read to learn which cards the runtime can give to a container. The agent may write a spec into the second.

@@ -12,16 +12,19 @@ from pathlib import Path
 from .. import __version__, pods, service
 from ..events import Events
 from ..kube import UNFINISHED, Api, Mirror, Object
+from ..names import STATUS_PORT
+from . import bookings
 from .cdi import CdiSpecs
 from .enforcer import Enforcer
 from .hardware import AccessLost, Nvml
 from .inventory import Inventory, Stock
-from .metrics import Metrics
 from .node import Agent
+from .pages import Pages
 from .report import Reporter
 from .residents import Residents
+from .sensors import Sensors
+from .status import Scene
 
-PORT = 9400
 IDLE_SECONDS = 1.0
 BUSY_SECONDS = 0.02
 SAMPLE_SECONDS = 1.0
@@ -48,6 +51,8 @@ class Program:
         self._cdi = CdiSpecs(Path("/host/cdi/static"), Path("/host/cdi/dynamic"))
         self._inventory = Inventory(nvml, self._cdi, os.environ.get("NVIDIA_IS_DEFAULT_RUNTIME") == "true")
         self._enforcer = Enforcer(nvml.processes, Events(api, "gpushare-agent", node_name).warn)
+        self._sensors = Sensors(lambda: nvml.handles)
+        self._pages = Pages(node_name, os.environ.get("METAGPU_NAMES") == "true")
         reporter = Reporter(partial(api.patch, f"/api/v1/nodes/{node_name}"), os.environ["POD_UID"])
         self._agent = Agent(Path("/var/lib/kubelet/device-plugins"), self._residents, reporter, self._news.set)
         self._stock: Stock | None = None
@@ -63,9 +68,9 @@ class Program:
         pages = {
             "/livez": service.probe(self._is_alive),
             "/readyz": service.probe(lambda: self._is_alive() and self._agent.ready),
-            "/metrics": Metrics(self._enforcer).page,
+            **self._pages.by_path(),
         }
-        service.Server(("", PORT), pages).start()
+        service.Server(("", STATUS_PORT), pages).start()
         threading.Thread(target=self._watch_cards, name="cards", daemon=True).start()
         try:
             while not self._stopping.is_set():
@@ -99,6 +104,22 @@ class Program:
         if not any(entry.slices for entry in self._agent.entries):
             self._cdi.remove_own()
 
+    def _scene(self, stock: Stock) -> Scene:
+        offers = self._agent.offers
+        return Scene(
+            strategy="gpushare",
+            cards=stock.cards,
+            problem=self._agent.problem,
+            faults=bookings.faults(offers),
+            slots=bookings.slots(offers),
+            accounts=self._enforcer.accounts,
+            holdings=bookings.holdings(self._agent.entries, stock.cards),
+            breaches=self._enforcer.breaches,
+            over_limit=self._enforcer.over_limit,
+            readings=self._sensors.readings,
+            history=self._sensors.history,
+        )
+
     def _watch_cards(self) -> None:
         while not self._stopping.wait(SAMPLE_SECONDS if self._stock else 10 * BUSY_SECONDS):
             before = (self._stock, self._enforcer.evictions)
@@ -112,7 +133,10 @@ class Program:
                     self._stopping.set()
                     return
                 self._enforcer.sample(profile, self._stock.cards, self._residents.pods, entries)
+                self._sensors.sample()
+                self._pages.show(self._scene(self._stock))
             else:
+                self._pages.show(Scene(problem=self._agent.problem))
                 self._stock = None
                 self._inventory.rest()
                 self._enforcer.rest()

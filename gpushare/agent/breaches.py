@@ -37,6 +37,10 @@ class Judge:
         self._seen: set[tuple[str, Process]] = set()
         self._sampled = float("-inf")
 
+    @property
+    def in_breach(self) -> set[tuple[str, str, str]]:
+        return {key for key, episode in self._episodes.items() if episode.named is not None}
+
     def consider(self, accounts: Iterable[Account], margin_mib: int, now: float) -> list[Breach]:
         earlier = self._episodes if now - self._sampled <= STALE_SECONDS else {}
         seen_before, self._seen, self._episodes, self._sampled = self._seen, set(), {}, now

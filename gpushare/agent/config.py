@@ -7,8 +7,8 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ..names import DEFAULT_RESOURCE, ENFORCEMENTS, PLACEMENTS, PROFILE_LABEL, REPORT_ANNOTATION
-from ..slices import FINEST_UNIT_MIB, Card, Cut, parse_mib, sale_for
+from ..names import DEFAULT_RESOURCE, ENFORCEMENTS, OVERRIDE_ANNOTATION, PLACEMENTS, PROFILE_LABEL, REPORT_ANNOTATION
+from ..slices import FINEST_UNIT_MIB, Card, Cut, parse_mib, read_override, sale_for
 from . import offers
 
 PROFILES_KEY = "profiles.json"
@@ -62,6 +62,15 @@ def choose(node: Mapping[str, Any], config: Mapping[str, Any]) -> Profile | None
     if strategy != "gpushare":
         raise Invalid(f"profile {name} has the unknown strategy {strategy!r}")
     return _checked({"resource": DEFAULT_RESOURCE, **profiles[name]})
+
+
+def override_of(node: Mapping[str, Any]) -> dict[str, int]:
+    try:
+        return read_override(node["metadata"].get("annotations", {}).get(OVERRIDE_ANNOTATION))
+    except ValueError:
+        raise Invalid(
+            f"the annotation {OVERRIDE_ANNOTATION} is damaged; `gpushare reshare NODE --reset` clears it"
+        ) from None
 
 
 def last_reported(node: Mapping[str, Any]) -> Profile | None:

@@ -31,15 +31,15 @@ class Enforcer:
         # By pod UID. The extender evicts a pod each time that its number changes; the agent may touch no pod.
         self.evictions: Mapping[str, int] = {}
 
+    @property
+    def over_limit(self) -> set[tuple[str, str, str]]:
+        return self._judge.in_breach
+
     def sample(
         self, profile: Mapping[str, Any], cards: Sequence[Card], pods: Mapping[str, Pod], entries: Sequence[Entry]
     ) -> None:
         now = time.monotonic()
-        uses = {
-            uuid: {process: mib for pid, mib in by_pid.items() if (process := processes.identify(pid))}
-            for uuid, by_pid in self._read_use().items()
-        }
-        self.accounts = usage.accounts(uses, pods, entries, cards)
+        self.accounts = usage.accounts(processes.identified(self._read_use()), pods, entries, cards)
         margin = parse_mib(profile.get("margin", f"{DEFAULT_MARGIN_MIB}Mi")) or 0
         breaches = self._judge.consider(self.accounts, margin, now)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -55,6 +55,11 @@ class Nvml:
         self._open = False
         self._events: Any = None
         self._handles: dict[str, Any] = {}
+
+    @property
+    def handles(self) -> Mapping[str, Any]:
+        """By card UUID; empty while the session is closed."""
+        return self._handles
 
     def survey(self) -> list[Sighting]:
         """Opens the session if need be."""

@@ -1,49 +1,82 @@
-"""The enforcer's latest sample, for Prometheus."""
+"""A node's status document as Prometheus metrics. What is null there is absent here."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
-from prometheus_client.registry import Collector
 
-from ..service import Reply
-from .enforcer import Enforcer
+Entry = Mapping[str, Any]
 
-_LABELS = ["uuid", "namespace", "pod", "container"]
+_MIB = 1 << 20
+# Name, field, factor and help.
+_CARD = (
+    ("healthy", "healthy", 1, "1 while the card answers and has no fault."),
+    ("memory_total_bytes", "memory_total_mib", _MIB, "The card's memory."),
+    ("memory_used_bytes", "memory_used_mib", _MIB, "The card's memory that is in use."),
+    ("utilization_ratio", "utilization_percent", 0.01, "The part of the time in which a kernel ran."),
+    ("temperature_celsius", "temperature_celsius", 1, "The card's temperature."),
+    ("power_watts", "power_watts", 1, "The power that the card draws."),
+    ("power_limit_watts", "power_limit_watts", 1, "The most that it may draw."),
+    ("slots_booked", "slots_booked", 1, "Slots of the card that cannot be had."),
+    ("slots_free", "slots_free", 1, "Slots of the card that can be had."),
+)
+_CONTAINER = (
+    ("memory_booked_bytes", "memory_booked_mib", _MIB, "GPU memory that a container booked."),
+    ("memory_used_bytes", "memory_used_mib", _MIB, "GPU memory that a container with a booking uses."),
+    ("slots", "slots", 1, "Slots of the card that a container holds."),
+)
+_WHO = ["uuid", "namespace", "pod", "container"]
 
 
-class Metrics(Collector):
-    def __init__(self, enforcer: Enforcer) -> None:
-        self._enforcer = enforcer
+def families(status: Entry) -> Iterator[Metric]:
+    cards = [card for card in status["cards"] if card["uuid"]]
+    names = ["uuid", "node", "index", "model", "strategy", "resource"]
+    info = GaugeMetricFamily("gpushare_gpu_info", "Which card a UUID is.", labels=names)
+    for card in cards:
+        parts = card["uuid"], status["node"], str(card["index"]), card["name"], status["strategy"], card["resource"]
+        info.add_metric([part or "" for part in parts], 1)
+    yield info
+    is_well = not status["problem"] and len(cards) == len(status["cards"])
+    yield GaugeMetricFamily(
+        "gpushare_node_healthy", "1 while driver and config work and each card can be named.", is_well
+    )
+    for name, field, factor, about in _CARD:
+        yield gauge(f"gpushare_gpu_{name}", about, ["uuid"], [([card["uuid"]], card) for card in cards], field, factor)
 
-    def page(self) -> Reply:
-        return Reply(200, generate_latest(self), CONTENT_TYPE_PLAIN_0_0_4)
+    users = [
+        ([card["uuid"], *(entry[key] for key in _WHO[1:])], entry) for card in cards for entry in card["containers"]
+    ]
+    booked = [row for row in users if row[1]["booked"]]
+    limited = [row for row in booked if row[1]["breaches"] is not None]
+    for name, field, factor, about in _CONTAINER:
+        yield gauge(f"gpushare_container_{name}", about, _WHO, booked, field, factor)
+    about = "The part of the time in which a container's kernels ran."
+    yield gauge("gpushare_container_utilization_ratio", about, _WHO, users, "utilization_percent", 0.01)
+    yield gauge(
+        "gpushare_container_over_limit", "1 while it is over its booking and margin.", _WHO, limited, "over_limit"
+    )
+    about = "How often it stayed over its booking and margin."
+    breaches = CounterMetricFamily("gpushare_container_memory_breaches", about, labels=_WHO)
+    for labels, entry in limited:
+        breaches.add_metric(labels, entry["breaches"])
+    yield breaches
+    about = "GPU memory in use without a booking. The pod is empty for the host's processes."
+    unbooked = [row for row in users if not row[1]["booked"]]
+    yield gauge("gpushare_unbooked_memory_used_bytes", about, _WHO, unbooked, "memory_used_mib", _MIB)
 
-    def collect(self) -> Iterator[Metric]:
-        booked = GaugeMetricFamily(
-            "gpushare_container_memory_booked_bytes", "GPU memory that a container booked.", labels=_LABELS
-        )
-        used = GaugeMetricFamily(
-            "gpushare_container_memory_used_bytes", "GPU memory that a container with a booking uses.", labels=_LABELS
-        )
-        breaches = CounterMetricFamily(
-            "gpushare_container_memory_breaches", "How often it stayed over its booking and margin.", labels=_LABELS
-        )
-        unbooked = GaugeMetricFamily(
-            "gpushare_unbooked_memory_used_bytes",
-            "GPU memory in use without a booking. The pod is empty for the host's processes.",
-            labels=_LABELS,
-        )
-        for account in self._enforcer.accounts:
-            pod = account.pod
-            labels = [account.uuid, pod.namespace if pod else "", pod.name if pod else "", account.container]
-            if account.booked_mib is not None:
-                booked.add_metric(labels, account.booked_mib << 20)
-                breaches.add_metric(labels, self._enforcer.breaches.get(account.key, 0))
-                if account.measured:
-                    used.add_metric(labels, account.used_mib << 20)
-            elif not account.foreign:
-                unbooked.add_metric(labels, account.used_mib << 20)
-        yield from (booked, used, breaches, unbooked)
+
+def gauge(
+    name: str,
+    about: str,
+    labels: Sequence[str],
+    rows: Iterable[tuple[Sequence[str], Entry]],
+    field: str,
+    factor: float = 1,
+) -> Metric:
+    family = GaugeMetricFamily(name, about, labels=labels)
+    for values, entry in rows:
+        if entry[field] is not None:
+            family.add_metric(values, round(entry[field] * factor, 4))
+    return family

@@ -25,7 +25,7 @@ class Agent:
         self._ledger = Ledger(folder)
         self._desk = Desk(self._ledger, residents)
         self._plugins: dict[str, Plugin] = {}
-        self._offers: Sequence[Offer] = ()
+        self.offers: Sequence[Offer] = ()
         self._decided_from: object = None
         self._checkpoint = Checkpoint({}, {})
         self.switch = Switch()
@@ -35,6 +35,7 @@ class Agent:
         self.expects_news = False
         self.pods_arriving = False
         self.leaving = False
+        self.problem: str | None = None
 
     @property
     def ready(self) -> bool:
@@ -59,19 +60,20 @@ class Agent:
         self._publish()
 
         registered = {name: set(self._checkpoint.registered.get(name) or ()) for name in self._desk.listings}
-        cards = [offer.report(registered.get(offer.sale.resource, ())) for offer in self._offers]
-        unlisted = any(card["free"] < len(offer.free) for card, offer in zip(cards, self._offers, strict=True))
+        cards = [offer.report(registered.get(offer.sale.resource, ())) for offer in self.offers]
+        unlisted = any(card["free"] < len(offer.free) for card, offer in zip(cards, self.offers, strict=True))
         self.expects_news = self.ready and (unlisted or any(not entry.pod for entry in self.entries))
         report = {
             "profile": self.switch.profile,
-            "problem": unreadable or stock.problem or self.switch.problem,
             "cards": cards,
             "open": self.ready and not (self.switch.pending or self.leaving or unreadable),
             "listed": {name: sum(listing.healthy.values()) for name, listing in self._desk.listings.items()},
             "counted": sorted(self._counted(pods)),
             "evict": evictions,
+            "override": self.switch.override,
         }
-        self._reporter.write(node, report)
+        self.problem = unreadable or stock.problem or self.switch.problem
+        self._reporter.write(node, {**report, "problem": self.problem})
 
     def stop(self) -> None:
         for plugin in self._plugins.values():
@@ -92,8 +94,8 @@ class Agent:
 
             profile = self.switch.profile
             if (profile, stock, self.entries) != self._decided_from:
-                self._offers = offers.decide(profile, stock.cards, stock.withheld(), self.entries) if profile else ()
-                self._desk.listings = offers.listings(self._offers, self.entries if profile else (), stock.faults)
+                self.offers = offers.decide(profile, stock.cards, stock.withheld(), self.entries) if profile else ()
+                self._desk.listings = offers.listings(self.offers, self.entries if profile else (), stock.faults)
                 self._desk.cdi_names = stock.cdi_names
                 self._desk.placement = (profile or {}).get("placement", "pack")
                 self._decided_from = (profile, stock, self.entries)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import os
 import re
 import signal
 import threading
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -26,6 +28,29 @@ class Process(NamedTuple):
     started: int
     # Outermost first; there are several where the node is itself a container.
     container_ids: tuple[str, ...]
+
+
+class Program(NamedTuple):
+    # The kernel's short name, and never the command line, which may hold a password.
+    program: str
+    user: str
+
+
+@functools.lru_cache(maxsize=4096)
+def program_of(process: Process) -> Program:
+    try:
+        folder = PROC / str(process.pid)
+        name = (folder / "comm").read_bytes().decode(errors="replace").removesuffix("\n")
+        return Program(name, str(folder.stat().st_uid))
+    except OSError:
+        return Program("?", "?")
+
+
+def identified(uses: Mapping[str, Mapping[int, int]]) -> dict[str, dict[Process, int]]:
+    """From MiB by card and pid, without the processes that have ended since."""
+    return {
+        uuid: {found: mib for pid, mib in by_pid.items() if (found := identify(pid))} for uuid, by_pid in uses.items()
+    }
 
 
 def identify(pid: int, proc: Path = PROC) -> Process | None:

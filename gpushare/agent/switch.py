@@ -9,7 +9,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..slices import Card
+from ..slices import Card, overridden
 from . import config, offers
 from .config import Profile
 
@@ -24,6 +24,8 @@ class Switch:
     def __init__(self) -> None:
         self.profile: Profile | None = None
         self.problem: str | None = None
+        # The latest that could be used. It is in force unless a switch is pending.
+        self.override: Mapping[str, int] = {}
         self._wanted: Profile | None = None
         self._pending_since: float | None = None
         self._knew_cards = False
@@ -41,10 +43,12 @@ class Switch:
         self._knew_cards, cards = cards is not None, cards or ()
         try:
             wanted = config.choose(node, config_map)
+            override = config.override_of(node) if wanted else {}
+            wanted = wanted and overridden(wanted, override, cards)
             current = in_force or (config.last_reported(node) if wanted else None)
             if wanted and current and wanted != current:
                 config.check_possible(wanted, current, cards)
-            self.problem = None
+            self.problem, self.override = None, override
         except config.Invalid as error:
             wanted = in_force or config.last_reported(node)
             kept = f"; profile {wanted['name']} stays in force" if wanted else ""

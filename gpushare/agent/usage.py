@@ -36,12 +36,24 @@ class Account(NamedTuple):
         return self.uuid, self.pod.uid if self.pod else "", self.container
 
 
+def by_container(
+    uses: Mapping[str, Mapping[Process, int]], pods: Mapping[str, Pod]
+) -> dict[tuple[str, str, str], dict[Process, int]]:
+    """By card UUID, pod UID and container; the last two are empty for a process of no pod."""
+    owners = {runtime_id: (pod.uid, name) for pod in pods.values() for runtime_id, name in pod.containers.items()}
+    used: dict[tuple[str, str, str], dict[Process, int]] = defaultdict(dict)
+    for uuid, on_card in uses.items():
+        for process, mib in on_card.items():
+            owner = next((owners[found] for found in reversed(process.container_ids) if found in owners), ("", ""))
+            used[uuid, *owner][process] = mib
+    return dict(used)
+
+
 def accounts(
     uses: Mapping[str, Mapping[Process, int]], pods: Mapping[str, Pod], entries: Sequence[Entry], cards: Sequence[Card]
 ) -> list[Account]:
     """`uses` holds MiB by card UUID and process. Every booking has an account, used or not."""
     uuids = {card.key: card.uuid for card in cards if card.uuid}
-    owners = {runtime_id: (pod.uid, name) for pod in pods.values() for runtime_id, name in pod.containers.items()}
     limited = {(entry.pod, entry.container) for entry in entries if entry.slices}
     foreign = {(entry.pod, entry.container) for entry in entries if not entry.slices and booked_mib(entry, cards, ())}
 
@@ -51,12 +63,7 @@ def accounts(
             if card in uuids and entry.pod in pods:
                 booked[uuids[card], entry.pod, entry.container] += mib
 
-    used: dict[tuple[str, str, str], dict[Process, int]] = defaultdict(dict, {key: {} for key in booked})
-    for uuid, on_card in uses.items():
-        for process, mib in on_card.items():
-            owner = next((owners[found] for found in reversed(process.container_ids) if found in owners), ("", ""))
-            used[uuid, *owner][process] = mib
-
+    used = {**{key: {} for key in booked}, **by_container(uses, pods)}
     return [
         Account(
             uuid,

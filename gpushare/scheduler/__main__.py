@@ -19,6 +19,7 @@ from . import admission, nodes
 from .board import Board, digest
 from .evictions import Evictions
 from .extender import QUIET_SECONDS, Extender
+from .metrics import Metrics
 
 # Whoever reaches this port can bind pods, so it is on loopback only.
 EXTENDER = ("127.0.0.1", 9401)
@@ -60,14 +61,17 @@ def main() -> None:
         with board.changed:
             return True
 
-    extender = Extender(board, resources, api, evictions)
+    extender, metrics = Extender(board, resources, api, evictions), Metrics()
     verbs = (extender.filter, extender.prioritize, extender.preempt, extender.bind)
-    service.Server(EXTENDER, calls={f"/{verb.__name__}": once_synced(verb) for verb in verbs}).start()
-    service.Server(("", PROBE_PORT), {"/livez": service.probe(is_alive), "/readyz": service.probe(is_synced)}).start()
+    service.Server(
+        EXTENDER, calls={f"/{verb.__name__}": metrics.measured(verb.__name__, once_synced(verb)) for verb in verbs}
+    ).start()
+    pages = {"/livez": service.probe(is_alive), "/readyz": service.probe(is_synced), "/metrics": metrics.page}
+    service.Server(("", PROBE_PORT), pages).start()
     if CERTIFICATE.exists():
         tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         tls.load_cert_chain(CERTIFICATE / "tls.crt", CERTIFICATE / "tls.key")
-        service.Server(("", ADMISSION_PORT), calls={"/admit": review}, tls=tls).start()
+        service.Server(("", ADMISSION_PORT), calls={"/admit": metrics.measured("admit", review)}, tls=tls).start()
     while not stopping.wait(QUIET_SECONDS):
         extender.remind()
     time.sleep(LEAVING_SECONDS)

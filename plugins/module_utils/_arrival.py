@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from . import _resources, _trouble
+from . import _controllers, _resources, _trouble
 from ._cluster import Object
 from ._goals import Goal
 from ._objects import (
@@ -28,6 +28,7 @@ from ._stack import (
     GFD_SET,
     LAYOUT_STATE_LABEL,
     MIG_MANAGER_SET,
+    MONITOR_SET,
     MPS_RELAY_SET,
     NFD_SET,
     OPERATOR_SETS,
@@ -53,7 +54,9 @@ class Missing(NamedTuple):
 
 def before_withdrawal(name: str, goal: Goal, snapshot: Snapshot) -> Missing | None:
     """What stands between the node and offering nothing."""
-    ours = [kind for kind in snapshot.daemon_sets if kind in (AGENT_SET, GFD_SET) or kind.startswith(PLUGIN)]
+    ours = [
+        kind for kind in snapshot.daemon_sets if kind in (AGENT_SET, MONITOR_SET, GFD_SET) or kind.startswith(PLUGIN)
+    ]
     left = [pod for kind in ours for pod in snapshot.on(name, kind)]
     if left:
         return Missing(WAITING, f"pod {name_of(left[0])} has not ended")
@@ -94,6 +97,9 @@ def before_goal(name: str, goal: Goal, profile: Profile, snapshot: Snapshot) -> 
     relay = MPS_RELAY_SET if serving.mps == OPERATOR_SETS.mps and snapshot.home.operator else None
     for daemon_set in filter(None, (relay, serving.mps, serving.plugin)):
         missing = missing or of_daemon(name, daemon_set, snapshot, goal["replace"])
+    monitor = dig(snapshot.daemon_sets.get(MONITOR_SET), "spec", "template", "spec")
+    if monitor and _controllers.selects(monitor, name, labels_of(node)):
+        missing = missing or of_daemon(name, MONITOR_SET, snapshot, [])
     if not goal["resources"]:
         return missing or (None if offered(node) else Missing(WAITING, "the plugin offers nothing"))
     labels, replicas = labels_of(node), profile.get("replicas", 1)

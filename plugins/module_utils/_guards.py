@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from . import _clouds, _goals, _marks, _operator_guards, _releases, _steps, _takeover_guards
 from ._findings import ERROR, NOTE, WARNING, Finding, listing
 from ._installed import Installed
-from ._names import PROFILE_LABEL, STRATEGY_LABEL
-from ._objects import dig, labels_of, offered, report_of
+from ._names import OVERRIDE_ANNOTATION, PROFILE_LABEL, STRATEGY_LABEL
+from ._objects import dig, labels_of, mapping, offered, report_of
 from ._observe import NodeView, Observation
 from ._plan import Plan
 from ._profiles import for_chart
@@ -33,7 +34,12 @@ def for_install(plan: Plan, seen: Observation, installed: Installed, request: Re
         by_variable = dig(steps.wanted, GPUSHARE, "nvidiaIsDefaultRuntime")
         needs_cdi = not by_variable if by_agent else not request.uses_operator(installed)
         findings += _without_cdi(view, by_agent) if needs_cdi else []
-        findings += _image_delivery(view, request) if by_agent else []
+        undelivered = list(_image_delivery(view, request)) if by_agent or request.settings["monitor"] else []
+        is_only_unwatched = not by_agent and not view.host and any(other.host for other in seen.nodes.values())
+        findings += (
+            [replace(finding, severity=WARNING) for finding in undelivered] if is_only_unwatched else undelivered
+        )
+        findings += _override(view)
     for name, reason in steps.held.items():
         findings += _held(plan, seen.nodes[name], installed, request, reason)
     if steps.discover:
@@ -131,6 +137,15 @@ def _pools(plan: Plan, seen: Observation, installed: Installed, request: Request
             state = "are shared only while this is the only profile" if by_itself else "stay unshared until an install"
             message = f"its new nodes {state}, unless it gives them the labels of profile {profile['name']}."
             yield Finding(NOTE, "pool-labels", str(pool), message, _clouds.how_to_label(pool, wanted))
+
+
+def _override(view: NodeView) -> Iterator[Finding]:
+    if OVERRIDE_ANNOTATION in mapping(view.node, "metadata", "annotations"):
+        report = report_of(view.node)
+        cards = [card for card in report["cards"] if card["uuid"] in report.get("override", {})]
+        counts = listing(f"GPU {card['index']} has {card['slices']} shares" for card in cards) or "it has no effect"
+        message = f"`gpushare reshare` has overridden its profile ({counts}), and install clears that."
+        yield Finding(WARNING, "reshare-drift", f"node {view.name}", message, "To keep it, put it into the profile.")
 
 
 def _without_cdi(view: NodeView, by_agent: bool) -> Iterator[Finding]:

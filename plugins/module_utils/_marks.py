@@ -11,7 +11,7 @@ from typing import Any, TypedDict
 
 from ._cluster import ApiError, Cluster, Object
 from ._findings import GpuError
-from ._names import REPORT_ANNOTATION
+from ._names import OVERRIDE_ANNOTATION, REPORT_ANNOTATION
 from ._objects import dig, labels_of, mapping, stored
 from ._stack import TAKEN, TAKEN_LABEL
 
@@ -26,6 +26,8 @@ class _Extras(TypedDict, total=False):
     # Facts for the undo record, which keeps them until it goes.
     notes: dict[str, Any]
     drop_report: bool
+    # What `gpushare reshare` has set.
+    drop_override: bool
     cordon: bool
 
 
@@ -88,6 +90,8 @@ def patch_for(item: Object, mark: Mark) -> Object:
         annotations[UNDO_ANNOTATION] = _encode({**record, **notes, **entries})
     if mark["forget"] or mark.get("drop_report"):
         annotations[REPORT_ANNOTATION] = None
+    if mark["forget"] or mark.get("drop_override"):
+        annotations[OVERRIDE_ANNOTATION] = None
     metadata = {
         "labels": _differences(now, {**earlier, **wanted}),
         "annotations": _differences(mapping(item, "metadata", "annotations"), annotations),

@@ -30,7 +30,7 @@ from ._doctor.diagnosis import Diagnosis
 from ._findings import ERROR, WARNING, Finding, GpuError, as_result, listing, stop_on_errors
 from ._installed import Installed
 from ._mig import MIXED, SINGLE
-from ._objects import is_unfinished, labels_of
+from ._objects import dig, is_unfinished, labels_of
 from ._observe import Host, Observation
 from ._plan import Plan, make_plan
 from ._request import Request
@@ -204,7 +204,8 @@ def _require_rights_for_stack(cluster: Cluster, installed: Installed, request: R
 
 def _require_rights_for_steps(cluster: Cluster, installed: Installed, steps: Steps) -> None:
     if GPUSHARE in [*steps.releases, *steps.remove_releases]:
-        has_scheduler = installed.scheduler or _scheduler.is_on(steps.wanted.get(GPUSHARE))
+        wanted = steps.wanted.get(GPUSHARE)
+        has_scheduler = installed.scheduler or _scheduler.is_on(wanted) or dig(wanted, "dashboard", "enabled")
         rights = _preflight.TO_SCHEDULE if has_scheduler else _preflight.TO_RUN_AGENT if steps.wanted else {}
         _preflight.require_rights(cluster, installed.namespace_name, rights)
     for edit in [*steps.set_aside, *steps.bring_back]:

@@ -13,7 +13,7 @@ from . import _adoption, _clouds, _operator_values, _rivals, _scheduler, _stack
 from ._cluster import Object
 from ._installed import STAMP_ANNOTATION, Installed
 from ._names import PROFILE_LABEL, PYTHON_IMAGE, STRATEGY_LABEL, mirrored
-from ._objects import dig, name_of
+from ._objects import dig, full_name, name_of
 from ._observe import NodeView
 from ._plan import Plan
 from ._profiles import Profile, for_chart
@@ -64,7 +64,7 @@ def wanted(site: Site, first_look: bool) -> dict[str, Object]:
     releases = {} if request.uses_operator(site.installed) else _without_operator(site, first_look)
     if site.own_operator:
         releases[OPERATOR] = _operator(site, site.own_operator["values"])
-    if any(profile["strategy"] == "gpushare" for profile in profiles):
+    if any(map(request.needs_image, profiles)):
         releases[GPUSHARE] = _merged(_gpushare(site), request.settings["gpushare_values"])
     return releases
 
@@ -162,7 +162,16 @@ def is_current(name: str, values: Object, installed: Installed, request: Request
     release = installed.release(name)
     if name == GPUSHARE and any(_scheduler.is_on(values, switch) for switch in installed.incomplete):
         return False
+    if name == GPUSHARE and _lacks_a_watcher(values, installed):
+        return False
     return release.status == "deployed" and (release.stamp or "").startswith(_release_digest(name, values, request))
+
+
+def _lacks_a_watcher(values: Object, installed: Installed) -> bool:
+    there = {full_name(item) for _, item in installed.controllers}
+    parts = {"monitor": _stack.MONITOR_SET, "dashboard": _stack.DASHBOARD}
+    wanted = {f"{installed.namespace_name}/{name}" for part, name in parts.items() if dig(values, part, "enabled")}
+    return not wanted <= there
 
 
 def _release_digest(name: str, values: Object, request: Request) -> str:
@@ -244,6 +253,11 @@ def _yaml_text(word: str) -> str:
     return json.dumps(word) if other_type else word
 
 
+def _dashboard_tolerations(site: Site) -> list[Object]:
+    """An imported image holds it to the GPU nodes."""
+    return _scheduler.tolerations([node.view.node for node in site.plan.nodes.values() if node.profile])
+
+
 def _gpushare(site: Site) -> Object:
     profiles, request = site.plan.profiles, site.request
     scheduler = _scheduler.values(site.agent_nodes, site.installed.version, request.settings["registry"])
@@ -251,7 +265,23 @@ def _gpushare(site: Site) -> Object:
         # The chart refuses `enforce: evict` without our scheduler.
         scheduler["enabled"] = False
         profiles = [{key: value for key, value in profile.items() if key != "enforce"} for profile in profiles]
+    if not any(profile["strategy"] == "gpushare" for profile in profiles):
+        scheduler["enabled"] = False
+    watching = {
+        "monitor": {
+            "enabled": True,
+            "unlabelledNodes": False,
+            "mig": any(profile["strategy"] == "mig" for profile in profiles),
+            "nodeSelector": request.image_label,
+        },
+        "dashboard": {
+            "enabled": True,
+            "nodeSelector": request.image_label,
+            "tolerations": _dashboard_tolerations(site),
+        },
+    }
     return {
+        **(watching if request.settings["monitor"] else {}),
         "image": request.image,
         "imagePullPolicy": "Never" if request.imports_image else "IfNotPresent",
         "imagePullSecrets": _pull_secrets(request),

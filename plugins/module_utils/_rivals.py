@@ -48,7 +48,11 @@ def plugins(installed: Installed) -> list[Object]:
 
 
 def is_plugin(item: Object) -> bool:
-    return serves_kubelet(_spec(item)) and bool(_prefixes(item)) and "gpushare.agent" not in words(item)
+    return (
+        serves_kubelet(_spec(item))
+        and bool(_prefixes(item))
+        and not re.search(r"gpushare\.(agent|monitor)", words(item))
+    )
 
 
 def sells(daemon_set: Object, resource: str) -> bool:

@@ -28,16 +28,17 @@ class Step(TypedDict):
 
 def values(nodes: Sequence[Object], server_version: str, registry: str | None) -> Object:
     version = ".".join(re.findall(r"\d+", server_version)[:3])
+    return {"image": mirrored(f"{SCHEDULER_REPOSITORY}:v{version}", registry), "tolerations": tolerations(nodes)}
+
+
+def tolerations(nodes: Sequence[Object]) -> list[Object]:
     taints = {(taint["key"], taint["effect"]) for node in nodes for taint in _controllers.lasting_taints(node)}
-    return {
-        "image": mirrored(f"{SCHEDULER_REPOSITORY}:v{version}", registry),
-        # The chart tolerates that key itself.
-        "tolerations": [
-            {"key": key, "operator": "Exists", "effect": effect}
-            for key, effect in sorted(taints)
-            if key != "nvidia.com/gpu"
-        ],
-    }
+    # The chart tolerates that key itself.
+    return [
+        {"key": key, "operator": "Exists", "effect": effect}
+        for key, effect in sorted(taints)
+        if key != "nvidia.com/gpu"
+    ]
 
 
 def is_on(chart_values: Object | None, switch: str = "scheduler") -> bool:
@@ -80,15 +81,16 @@ def way_out(why: str) -> str:
     return "Mend that"
 
 
-def _pods(cluster: Cluster, namespace: str) -> list[Object]:
-    pods = cluster.list(f"/api/v1/namespaces/{namespace}/pods", labelSelector="app.kubernetes.io/component=scheduler")
+def _pods(cluster: Cluster, namespace: str, components: str = "scheduler") -> list[Object]:
+    selector = f"app.kubernetes.io/component in ({components})"
+    pods = cluster.list(f"/api/v1/namespaces/{namespace}/pods", labelSelector=selector)
     return [pod for pod in pods if is_unfinished(pod) and not dig(pod, "metadata", "deletionTimestamp")]
 
 
 def _move_strays(cluster: Cluster, namespace: str) -> bool:
     """A pod stays on a node that it no longer selects, and the image that it needs is about to be removed there."""
     moved = False
-    for pod in _pods(cluster, namespace):
+    for pod in _pods(cluster, namespace, "scheduler,dashboard"):
         name = dig(pod, "spec", "nodeName")
         node = name and cluster.get(f"/api/v1/nodes/{name}")
         if node and not _controllers.selects(pod["spec"], name, labels_of(node)):

@@ -32,6 +32,7 @@ UPSTREAM = {
 }
 
 AGENT_SET, NFD_SET, GFD_SET = f"{GPUSHARE}-agent", f"{NFD}-worker", f"nvidia-{GFD}"
+MONITOR_SET, DASHBOARD = f"{GPUSHARE}-monitor", f"{GPUSHARE}-dashboard"
 
 
 class DaemonSets(NamedTuple):

@@ -154,6 +154,9 @@ def for_install(plan: Plan, seen: Observation, installed: Installed, request: Re
     is_touched = GPUSHARE in steps.releases or any(goal["stop"] for goal in steps.goals.values())
     if schedules and (is_touched or not _scheduler.is_up(installed.scheduler)):
         steps.scheduler = _scheduler.Step(awaited=bool(agent_nodes), required=bool(_rivals.schedulers(installed)))
+    elif request.settings["monitor"] and (is_touched or steps.remove_images):
+        # It also moves the dashboard off a node that loses the image.
+        steps.scheduler = _scheduler.Step(awaited=False, required=False)
     return steps
 
 
@@ -241,9 +244,12 @@ def _operator_has_looked(seen: Observation, installed: Installed, request: Reque
 
 def _beyond_the_image(node: NodePlan, seen: Observation, request: Request) -> bool:
     """A GPU node beside those that the user listed. With none listed, that is an error instead."""
-    needs_import = node.profile is not None and node.profile["strategy"] == "gpushare" and not node.view.host
-    has_it = request.image_label.items() <= labels_of(node.view.node).items()
-    return needs_import and not has_it and any(view.host for view in seen.nodes.values())
+    needs_import = dig(node.profile, "strategy") == "gpushare" and not node.view.host
+    return needs_import and not _has_image(node.view, request) and any(view.host for view in seen.nodes.values())
+
+
+def _has_image(view: NodeView, request: Request) -> bool:
+    return request.image_label.items() <= labels_of(view.node).items()
 
 
 def _hand_over(
@@ -273,10 +279,13 @@ def _share(
     labels = {LAYOUT_LABEL: _mig.DISABLED} if LAYOUT_LABEL in _marks.our_labels(view.node) else {}
     labels.update(pool_labels(profile, plan, installed, request))
     labels.update(product_label(view))
-    labels.update(request.image_label if by_agent else {})
+    # The monitor is no reason to leave a node unshared, so it does without those that the image cannot reach.
+    has_image = by_agent or (request.needs_image(profile) and (bool(view.host) or _has_image(view, request)))
+    labels.update(request.image_label if has_image else {})
     labels.update(_takeover.labels(rivals))
     taints = [_stack.GPU_TAINT] if request.settings["taint"] else []
     last = Mark(kind="Node", name=view.name, labels=labels, taints=taints, drop_report=not by_agent, forget=False)
+    last["drop_override"] = True
 
     goal = _goals.to_share(view, profile, node.resources or {}, last, installed.home, disturbed, request.image)
     goal = _takeover.amended(goal, view, last, rivals, installed, request, disturbed) if by_agent else goal
@@ -288,9 +297,9 @@ def _share(
         steps.marks_first += [first] if _marks.patch_for(view.node, first) else []
         steps.marks_last += [last] if first != last else []
 
-    if by_agent and view.host and request.imports_image and request.image not in view.host.facts["pinned_images"]:
+    if has_image and view.host and request.imports_image and request.image not in view.host.facts["pinned_images"]:
         steps.import_image[view.host.name] = dig(view.node, "status", "nodeInfo", "architecture")
-    _remove_images(steps, view, keep=request.image if by_agent else None)
+    _remove_images(steps, view, keep=request.image if has_image else None)
 
 
 def _release(steps: Steps, view: NodeView, installed: Installed, is_ours: bool, operator_stays: bool) -> None:

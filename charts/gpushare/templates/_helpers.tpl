@@ -35,6 +35,55 @@ namespace: {{ .Release.Namespace }}
 labels: {{- include "gpushare.schedulerLabels" . | nindent 2 }}
 {{- end }}
 
+{{/* These two take the root and a component. */}}
+{{- define "gpushare.partSelector" -}}
+{{ include "gpushare.selector" (first .) }}
+app.kubernetes.io/component: {{ last . }}
+{{- end }}
+
+{{- define "gpushare.partMetadata" -}}
+name: {{ (first .).Release.Name }}-{{ last . }}
+namespace: {{ (first .).Release.Namespace }}
+labels:
+  {{- include "gpushare.partSelector" . | nindent 2 }}
+  {{- include "gpushare.releaseLabels" (first .) | nindent 2 }}
+{{- end }}
+
+{{/* An account that may only follow these resources. Takes the root, a component and the resources. */}}
+{{- define "gpushare.reader" -}}
+{{- $root := first . }}
+{{- $name := printf "%s-%s" $root.Release.Name (index . 1) }}
+{{- $metadata := include "gpushare.partMetadata" (list $root (index . 1)) | fromYaml -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata: {{- toYaml $metadata | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {{- omit $metadata "namespace" | toYaml | nindent 2 }}
+rules:
+  - {apiGroups: [""], resources: {{ last . | toJson }}, verbs: [list, watch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {{- omit $metadata "namespace" | toYaml | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote $root.Release.Namespace }}}
+{{- end }}
+
+{{- define "gpushare.probes" -}}
+ports:
+  - {name: http, containerPort: 9400}
+readinessProbe:
+  httpGet: {path: /readyz, port: http}
+  periodSeconds: 3
+livenessProbe:
+  httpGet: {path: /livez, port: http}
+  periodSeconds: 30
+  timeoutSeconds: 5
+{{- end }}
+
 {{- define "gpushare.image" -}}
 {{ required "image is required: build one with `gpushare image` and pass the name that it prints" .Values.image | quote }}
 {{- end }}

@@ -3,6 +3,9 @@
 {{- if and (include "gpushare.enforces" (list . "evict")) (not (include "gpushare.hasScheduler" .)) }}
   {{- fail "enforce: evict needs scheduler.enabled, as the agent itself may touch no pod; or use kill" }}
 {{- end }}
+{{- if not (or .Values.profiles (.Values.monitor).enabled) }}
+  {{- fail "profiles is empty and monitor.enabled is false, so nothing would run" }}
+{{- end }}
 {{- $names := dict }}
 {{- $meanings := dict }}
 {{- range $profile := .Values.profiles }}

@@ -44,20 +44,13 @@ spec:
             - {name: NVIDIA_VISIBLE_DEVICES, value: all}
             - {name: NVIDIA_DRIVER_CAPABILITIES, value: utility}
             - {name: NVIDIA_IS_DEFAULT_RUNTIME, value: {{ .Values.nvidiaIsDefaultRuntime | default false | quote }}}
+            - {name: METAGPU_NAMES, value: {{ (.Values.metrics).metagpuNames | default false | quote }}}
             - {name: CONFIG_MAP, value: {{ quote .Release.Name }}}
             - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
             - {name: POD_UID, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
             - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
-          ports:
-            - {name: http, containerPort: 9400}
-          readinessProbe:
-            httpGet: {path: /readyz, port: http}
-            periodSeconds: 3
-          livenessProbe:
-            httpGet: {path: /livez, port: http}
-            periodSeconds: 30
-            timeoutSeconds: 5
+          {{- include "gpushare.probes" . | nindent 10 }}
           resources: {{- toYaml .Values.resources | nindent 12 }}
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:

@@ -100,6 +100,10 @@ argument_specs:
       gpu_sharing_verify_image:
         description: The image of vectoradd or dcgmproftester, in place of NVIDIA's. The mirror does not apply to it.
         type: str
+      gpu_sharing_monitor:
+        description: Metrics on nodes of any strategy, and the dashboard. gpushare nodes always have metrics.
+        type: bool
+        default: false
       gpu_sharing_doctor_json:
         description: Write the doctor's report to this file as JSON.
         type: path

@@ -1,0 +1,122 @@
+"""Who uses the node's cards, as one document. The metrics, the command and the dashboard are all made of it. Pure."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ..names import STATUS_VERSION
+from ..slices import Card
+from .processes import Process, Program
+from .sensors import Point, Reading
+from .usage import Account
+
+# Card UUID, pod UID and container.
+Key = tuple[str, str, str]
+
+
+class Slots(NamedTuple):
+    """How one card is sold. Under time-slicing a slot has no size."""
+
+    resource: str | None = None
+    total: int | None = None
+    free: int | None = None
+    slot_mib: int | None = None
+
+
+class Holding(NamedTuple):
+    resource: str
+    slots: int
+
+
+class Scene(NamedTuple):
+    """One moment on the node. The mappings are by card UUID unless they say otherwise."""
+
+    strategy: str | None = None
+    cards: Sequence[Card] = ()
+    problem: str | None = None
+    faults: Mapping[str, str] = {}
+    slots: Mapping[str, Slots] = {}
+    accounts: Sequence[Account] = ()
+    holdings: Mapping[Key, Holding] = {}
+    # None where nothing is held to its booking.
+    breaches: Mapping[Key, int] | None = None
+    over_limit: Collection[Key] = ()
+    readings: Mapping[str, Reading] = {}
+    history: Mapping[str, Sequence[Point]] = {}
+
+
+def document(node: str, scene: Scene, program_of: Callable[[Process], Program]) -> dict[str, Any]:
+    on_card: dict[str, list[Account]] = defaultdict(list)
+    for account in scene.accounts:
+        on_card[account.uuid].append(account)
+    cards = [_card(card, on_card[card.uuid or ""], scene, program_of) for card in scene.cards]
+    return {
+        "version": STATUS_VERSION,
+        "node": node,
+        "strategy": scene.strategy,
+        "problem": scene.problem,
+        "cards": cards,
+    }
+
+
+def _card(
+    card: Card, accounts: Sequence[Account], scene: Scene, program_of: Callable[[Process], Program]
+) -> dict[str, Any]:
+    uuid = card.uuid or ""
+    reading, slots = scene.readings.get(uuid, Reading()), scene.slots.get(uuid, Slots())
+    containers = [_container(account, reading, scene, program_of) for account in accounts]
+    problem = scene.faults.get(uuid) or card.error
+    return {
+        "index": card.index,
+        "uuid": card.uuid,
+        "name": card.name,
+        "healthy": not problem,
+        "problem": problem,
+        "memory_total_mib": card.memory_total_mib,
+        "memory_used_mib": reading.memory_used_mib,
+        "utilization_percent": reading.utilization_percent,
+        "temperature_celsius": reading.temperature_celsius,
+        "power_watts": reading.power_watts,
+        "power_limit_watts": reading.power_limit_watts,
+        "resource": slots.resource,
+        "slots": slots.total,
+        "slots_free": slots.free,
+        "slots_booked": None if slots.total is None or slots.free is None else slots.total - slots.free,
+        "slot_mib": slots.slot_mib,
+        "containers": sorted(
+            containers, key=lambda entry: (not entry["pod"], entry["namespace"], entry["pod"], entry["container"])
+        ),
+        "history": scene.history.get(uuid, ()),
+    }
+
+
+def _container(
+    account: Account, reading: Reading, scene: Scene, program_of: Callable[[Process], Program]
+) -> dict[str, Any]:
+    holding, busy = scene.holdings.get(account.key), reading.process_percent
+    processes = [
+        {
+            "pid": process.pid,
+            **program_of(process)._asdict(),
+            "memory_used_mib": mib,
+            "utilization_percent": None if busy is None else busy.get(process.pid, 0),
+        }
+        for process, mib in sorted(account.processes.items())
+    ]
+    is_limited = scene.breaches is not None and account.booked_mib is not None
+    return {
+        "namespace": account.pod.namespace if account.pod else "",
+        "pod": account.pod.name if account.pod else "",
+        "container": account.container,
+        "booked": bool(holding or account.foreign or account.booked_mib is not None),
+        "resource": holding.resource if holding else None,
+        "slots": holding.slots if holding else None,
+        "memory_booked_mib": account.booked_mib,
+        "memory_used_mib": account.used_mib if account.measured else None,
+        "utilization_percent": None if busy is None else min(100, sum(busy.get(p.pid, 0) for p in account.processes)),
+        "breaches": (scene.breaches or {}).get(account.key, 0) if is_limited else None,
+        "over_limit": account.key in scene.over_limit,
+        "processes": processes,
+    }

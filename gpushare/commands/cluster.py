@@ -1,0 +1,73 @@
+"""Finds the agents, and asks them through the API server's proxy."""
+
+from __future__ import annotations
+
+import time
+
+from .. import overview
+from ..names import STATUS_PORT
+from ..overview import Object, Silent, Watcher
+from . import Failure
+from .api import Api, Refused
+
+USUAL_NAMESPACE = "gpu-sharing"
+_NODE_SECONDS = 3
+
+
+class Cluster:
+    def __init__(self, api: Api, agent_namespace: str | None, node: str | None = None) -> None:
+        self.api, self._namespace, self._node = api, agent_namespace, node
+
+    def find(self, resource: str, **query: str) -> list[Object]:
+        """In all namespaces or, without that right, in the usual one."""
+        if not self._namespace:
+            try:
+                return self.api.list(f"/api/v1/{resource}", **query)
+            except Refused as refusal:
+                if refusal.status != 403:
+                    raise
+        namespace = self._namespace or USUAL_NAMESPACE
+        try:
+            return self.api.list(f"/api/v1/namespaces/{namespace}/{resource}", **query)
+        except Refused as refusal:
+            if refusal.status != 403:
+                raise
+            raise Refused(
+                403, f"you may not list {resource} in {namespace}; ask for that right, or use --agent-namespace"
+            ) from None
+
+    def watchers(self) -> list[Watcher]:
+        on_node = {"fieldSelector": f"spec.nodeName={self._node}"} if self._node else {}
+        found = list(filter(None, map(overview.watcher, self.find("pods", labelSelector=overview.WATCHERS, **on_node))))
+        if not found:
+            where = f"on a node named {self._node}" if self._node else "in this cluster"
+            raise Failure(
+                f"no gpushare agent runs {where}; under NVIDIA's plugin, install with gpu_sharing_monitor: true"
+            )
+        return found
+
+    def fetch(self, watcher: Watcher) -> bytes:
+        path = f"/api/v1/namespaces/{watcher.namespace}/pods/{watcher.name}:{STATUS_PORT}/proxy/status"
+        try:
+            return self.api.raw("GET", path, seconds=_NODE_SECONDS)
+        except Failure as failure:
+            status = failure.status if isinstance(failure, Refused) else None
+            if status == 403:
+                raise Failure(f"you may not get pods/proxy in {watcher.namespace}; ask for that right") from None
+            cause = "is from before this command; run install" if status == 404 else "does not answer"
+            raise Silent(f"pod {watcher.name} {cause}") from None
+
+    def nodes(self, earlier: list[Object] | None = None) -> list[Object]:
+        return overview.nodes(overview.ask(self.watchers(), self.fetch), earlier or (), time.time())
+
+    def waiting(self, namespace: str | None = None) -> list[Object]:
+        """Empty without the right to see them."""
+        try:
+            pods = self.api.list(
+                f"/api/v1/{f'namespaces/{namespace}/' if namespace else ''}pods", fieldSelector=overview.WAITING
+            )
+        except Refused as refusal:
+            if refusal.status != 403:
+                raise
+            return []
+        return list(filter(None, map(overview.waiting, pods)))

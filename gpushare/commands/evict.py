@@ -1,0 +1,38 @@
+"""`evict`: ends pods that use a GPU, through the eviction API, so that disruption budgets hold."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from . import Failure, terminal, views
+from .api import Refused
+from .cluster import Cluster
+
+
+def evict(cluster: Cluster, namespace: str | None, names: Sequence[str], dry_run: bool) -> int:
+    """Without names, those that are over their limit."""
+    users = views.pods(cluster.nodes(), [], namespace)
+    strangers = sorted(set(names) - {item["pod"] for item in users})
+    if strangers:
+        raise Failure(
+            f"no pod {strangers[0]} in {namespace} is seen to use a GPU; `gpushare pods -A` lists those that do"
+        )
+    doomed = sorted({(u["namespace"], u["pod"]) for u in users if (u["pod"] in names if names else u["over_limit"])})
+    if not doomed:
+        terminal.warn(f"no pod{f' in {namespace}' if namespace else ''} is over its limit")
+    status = 0
+    for space, name in doomed:
+        body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name, "namespace": space}}
+        try:
+            cluster.api.call(
+                "POST",
+                f"/api/v1/namespaces/{space}/pods/{name}/eviction",
+                body,
+                **({"dryRun": "All"} if dry_run else {}),
+            )
+        except Refused as refusal:
+            terminal.warn(f"pod {space}/{name} stays: {refusal}")
+            status = 1
+        else:
+            print(terminal.plain(f"pod {space}/{name} evicted{' (dry run)' if dry_run else ''}"))
+    return status

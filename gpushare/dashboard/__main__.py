@@ -1,0 +1,43 @@
+"""Runs the dashboard in its pod."""
+
+from __future__ import annotations
+
+import os
+
+import urllib3
+
+from .. import overview, service
+from ..kube import Api, Mirror
+from ..names import STATUS_PORT
+from ..overview import Silent, Watcher
+from . import site
+
+_TIMEOUT_SECONDS = 2
+
+
+def main() -> None:
+    stopping, api = service.begin(), Api("gpushare-dashboard")
+    own = f"/api/v1/namespaces/{os.environ['POD_NAMESPACE']}/pods"
+    watchers = Mirror(overview.watcher).start(api, own, labels=overview.WATCHERS)
+    waiting = Mirror(overview.waiting).start(api, "/api/v1/pods", overview.WAITING)
+    pool = urllib3.PoolManager(num_pools=2000, timeout=_TIMEOUT_SECONDS, retries=False)
+
+    def fetch(watcher: Watcher) -> bytes:
+        host = f"[{watcher.address}]" if ":" in watcher.address else watcher.address
+        try:
+            response = pool.request("GET", f"http://{host}:{STATUS_PORT}/status", redirect=False)
+        except urllib3.exceptions.HTTPError:
+            raise Silent(f"pod {watcher.name} does not answer") from None
+        return response.data
+
+    probes = {
+        "/livez": service.probe(lambda: True),
+        "/readyz": service.probe(lambda: watchers.synced and waiting.synced),
+    }
+    view = site.View(watchers.values, waiting.values, fetch)
+    service.Server(("", STATUS_PORT), {**probes, **site.pages(view.data)}).start()
+    stopping.wait()
+
+
+if __name__ == "__main__":
+    main()

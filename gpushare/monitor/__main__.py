@@ -1,0 +1,105 @@
+"""Runs the monitor in its pod. The chart sets the environment and the mounts."""
+
+from __future__ import annotations
+
+import logging
+import os
+import time
+from pathlib import Path
+
+from .. import __version__, pods, service
+from ..agent import processes
+from ..agent.hardware import AccessLost, NoDriver, Nvml
+from ..agent.health import Health
+from ..agent.ledger import Checkpoint, Ledger, Unreadable
+from ..agent.pages import Pages
+from ..agent.residents import Residents
+from ..agent.sensors import READ_SECONDS, Sensors
+from ..agent.status import Scene
+from ..kube import UNFINISHED, Api, Mirror, Object
+from ..names import STATUS_PORT, STRATEGY_LABEL
+from . import slots
+
+STUCK_AFTER_SECONDS = 60
+
+log = logging.getLogger(__name__)
+
+
+def is_wanted_free(node: Object, in_use: bool) -> bool:
+    """While NVML is open, no driver can be unloaded and no MIG layout changed."""
+    labels = node["metadata"].get("labels", {})
+    is_changing = labels.get("nvidia.com/mig.config.state") in ("pending", "rebooting")
+    is_paused = labels.get("nvidia.com/gpu.deploy.device-plugin", "").startswith("paused")
+    return is_changing or is_paused or (bool(node["spec"].get("unschedulable")) and not in_use)
+
+
+class Monitor:
+    def __init__(self, folder: Path) -> None:
+        self._nvml, self._health, self._ledger = Nvml(), Health(), Ledger(folder)
+        self._sensors = Sensors(lambda: self._nvml.handles)
+
+    def look(self, node: Object, residents: dict[str, pods.Pod]) -> Scene:
+        try:
+            checkpoint, problem = self._ledger.read(), None
+        except Unreadable:
+            checkpoint, problem = Checkpoint({}, {}), "kubelet's checkpoint cannot be read, so no booking is known"
+        in_use = any(entry.pod in residents for entry in checkpoint.entries.values())
+        if is_wanted_free(node, in_use):
+            self._nvml.close()
+            return Scene(cards=[seen.card for seen in self._health.sightings])
+        now = time.monotonic()
+        self._health.note(self._nvml.xids(), now)
+        try:
+            self._health.see(self._nvml.survey())
+        except NoDriver as error:
+            if self._health.sightings and isinstance(error, AccessLost):
+                raise
+            self._health.see([])
+            return Scene(problem=str(error))
+        cards, faults = [seen.card for seen in self._health.sightings], self._health.faults(now)
+        self._sensors.sample()
+        labels = node["metadata"].get("labels", {})
+        under_mps = "mps" in (labels.get(STRATEGY_LABEL), labels.get("nvidia.com/gpu.sharing-strategy"))
+        uses = processes.identified(self._nvml.processes())
+        scene = slots.scene(cards, self._sensors.readings, uses, checkpoint, residents, under_mps)
+        # Only a new session sees a card that has come back, and a faulty one may be about to be reset.
+        if any(card.error for card in cards) or (faults and not in_use):
+            self._nvml.close()
+        by_uuid = {card.uuid: faults[card.key] for card in cards if card.uuid and card.key in faults}
+        return scene._replace(problem=problem, faults=by_uuid, history=self._sensors.history)
+
+
+def main(name: str) -> None:
+    stopping, api = service.begin(), Api("gpushare-monitor")
+    log.info("gpushare %s monitors %s", __version__, name)
+    residents, nodes = Residents(set, lambda: None), list[Object]()
+    watch = Mirror(pods.read, residents.update).start(api, "/api/v1/pods", f"spec.nodeName={name},{UNFINISHED}")
+
+    def keep(_old: Object | None, new: Object | None) -> None:
+        nodes[:] = [new] if new else nodes
+
+    Mirror(lambda node: node, keep).start(api, "/api/v1/nodes", f"metadata.name={name}")
+    monitor, pages = (
+        Monitor(Path("/var/lib/kubelet/device-plugins")),
+        Pages(name, os.environ.get("METAGPU_NAMES") == "true"),
+    )
+    began, looked = time.monotonic(), None
+    probes = {
+        "/livez": service.probe(lambda: time.monotonic() - (looked or began) < STUCK_AFTER_SECONDS),
+        "/readyz": service.probe(lambda: looked is not None),
+    }
+    service.Server(("", STATUS_PORT), {**probes, **pages.by_path()}).start()
+    while not stopping.wait(READ_SECONDS if looked else 0.2):
+        if watch.synced and nodes:
+            try:
+                pages.show(monitor.look(nodes[0], dict(residents.pods)))
+            except AccessLost as error:
+                log.error("%s; a new container gets it back", error)
+                return
+            looked = time.monotonic()
+        else:
+            began = time.monotonic()
+
+
+if __name__ == "__main__":
+    main(os.environ["NODE_NAME"])

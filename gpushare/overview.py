@@ -1,0 +1,99 @@
+"""Joins the nodes' status documents and the waiting pods into one view of the cluster."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+from . import pods
+from .names import STATUS_VERSION
+
+Object = dict[str, Any]
+
+WATCHERS = "app.kubernetes.io/name=gpushare,app.kubernetes.io/component in (agent,monitor)"
+WAITING = "spec.nodeName=,status.phase=Pending"
+_AT_ONCE = 32
+_GPU = re.compile(r"gpu|nvidia\.com/mig-")
+
+
+class Silent(Exception):
+    """Its text says why a node gave no status."""
+
+
+class Watcher(NamedTuple):
+    """The pod of an agent or a monitor."""
+
+    node: str
+    namespace: str
+    name: str
+    address: str
+    is_running: bool
+
+
+def watcher(pod: Object) -> Watcher | None:
+    metadata, status = pod["metadata"], pod.get("status", {})
+    is_running = status.get("phase") == "Running" and "deletionTimestamp" not in metadata
+    node = pod["spec"].get("nodeName")
+    return Watcher(node, metadata["namespace"], metadata["name"], status.get("podIP", ""), is_running) if node else None
+
+
+def ask(watchers: Iterable[Watcher], fetch: Callable[[Watcher], bytes]) -> dict[str, Object | Silent]:
+    """By node. Where an idle agent runs beside a monitor, the one that sees cards counts."""
+
+    def status(each: Watcher) -> Object | Silent:
+        try:
+            if not each.is_running:
+                raise Silent(f"pod {each.name} is not running")
+            document = json.loads(fetch(each))
+            if document["version"] != STATUS_VERSION or not isinstance(document["cards"], list):
+                raise Silent("its agent is of another release; use the gpushare of that one")
+            return dict(document)
+        except Silent as silence:
+            return silence
+        except (ValueError, LookupError, TypeError):
+            return Silent("its answer cannot be read")
+
+    def worth(answer: Object | Silent) -> int:
+        return 1 if isinstance(answer, Silent) else 2 if answer["cards"] or answer["problem"] else 0
+
+    asked = sorted(watchers)
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        answers = sorted(zip(asked, pool.map(status, asked), strict=True), key=lambda pair: worth(pair[1]))
+    return dict(sorted(({each.node: answer for each, answer in answers}).items()))
+
+
+def nodes(answers: Mapping[str, Object | Silent], earlier: Iterable[Object], now: float) -> list[Object]:
+    """A silent node keeps its last figures, marked as stale."""
+    last = {node["node"]: node for node in earlier}
+    blank = {"strategy": None, "problem": None, "cards": [], "seen": None}
+    return [
+        {**last.get(name, blank), "node": name, "stale": str(answer)}
+        if isinstance(answer, Silent)
+        else {**answer, "node": name, "stale": None, "seen": int(now)}
+        for name, answer in answers.items()
+    ]
+
+
+def waiting(pod: Object) -> Object | None:
+    """A pod without a node, if it asks for any extended resource."""
+    asks = {
+        name: max(sum(a.amount for a in each if a.lasting), *(a.amount for a in each))
+        for name, each in pods.asks_of(pod["spec"]).items()
+    }
+    conditions = [entry for entry in pod.get("status", {}).get("conditions", ()) if entry["type"] == "PodScheduled"]
+    scheduler = pod["spec"].get("schedulerName", "the scheduler")
+    said = conditions[0].get("message", "") if conditions else ""
+    # The rest is about preemption, and the same for every pod.
+    reason = re.split(r" (?:no new claims|preemption:)", said)[0].rstrip(",") or f"{scheduler} has not looked at it yet"
+    metadata = pod["metadata"]
+    who = {"namespace": metadata["namespace"], "pod": metadata["name"], "since": metadata.get("creationTimestamp")}
+    return {**who, "asks": asks, "reason": reason} if asks else None
+
+
+def for_gpus(waiters: Iterable[Object], seen: Iterable[Object]) -> list[Object]:
+    sold = {name for node in seen for card in node["cards"] for name in (card["resource"] or "").split(",")}
+    found = [pod for pod in waiters if any(name in sold or _GPU.search(name) for name in pod["asks"])]
+    return sorted(found, key=lambda pod: (pod["since"] or "", pod["namespace"], pod["pod"]))
