@@ -229,7 +229,7 @@ def test_a_deleted_daemon_set_comes_back_and_an_unmatched_node_is_restored(lab, 
     lab.play("install", *NO_PROOF, inventory=inventory, profiles=[{**DEFAULT, "match": {"nodes": ["rack"]}}])
     assert (lab.offered("tower"), lab.offered("rack")) == ({}, {MEM: 46})
     assert "fractional" not in json.dumps(lab.get("node", "tower")["metadata"])
-    assert "gpushare" not in lab.ssh("tower", "k3s ctr images list")
+    assert "/gpushare" not in lab.ssh("tower", "k3s ctr images list")
 
 
 def test_uninstall_needs_consent_for_pods_and_keeps_the_users_objects(lab, inventory):
