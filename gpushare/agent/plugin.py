@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import logging
+import socket
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -34,6 +35,7 @@ class Plugin:
         self.resource = resource
         # Hashed because a socket's path may have only about 100 bytes.
         self._socket = folder / f"gpushare-{hashlib.sha256(resource.encode()).hexdigest()[:12]}.sock"
+        self._kubelet = folder / "kubelet.sock"
         self._desk, self._wake = desk, wake
         self._changed = threading.Condition()
         self._listed: Mapping[str, bool] = {}
@@ -74,24 +76,39 @@ class Plugin:
                 self._changed.wait_for(lambda: self._retired or not self.connected)
                 if self._retired:
                     return
+            # In this order: kubelet deletes the sockets before it listens, and a call without ours would hang.
+            kubelet_listens = self._kubelet_listens()
             if self._server is None or not self._socket.exists():
                 self._listen()
-            if time.monotonic() >= self._next_attempt:
+            if kubelet_listens and time.monotonic() >= self._next_attempt:
                 self._register()
             time.sleep(RETRY_SECONDS)
+
+    def _kubelet_listens(self) -> bool:
+        with socket.socket(socket.AF_UNIX) as probe:
+            probe.settimeout(1)
+            try:
+                probe.connect(str(self._kubelet))
+            except OSError as error:
+                self._complain(f"{self._kubelet}: {error.strerror or error}")
+                return False
+        return True
+
+    def _complain(self, cause: str | None) -> None:
+        if cause != self._complaint:
+            log.warning("kubelet did not take the registration of %s: %s", self.resource, cause)
+        self._complaint = cause
 
     def _register(self) -> None:
         request = messages.Register(
             version=VERSION, endpoint=self._socket.name, resource=self.resource, options=_OPTIONS
         )
         try:
-            with grpc.insecure_channel(f"unix://{self._socket.with_name('kubelet.sock')}", _CHANNEL) as channel:
+            with grpc.insecure_channel(f"unix://{self._kubelet}", _CHANNEL) as channel:
                 register: Any = channel.unary_unary(f"/{VERSION}.Registration/Register")
                 register(request.SerializeToString(), timeout=REGISTER_SECONDS)
         except grpc.RpcError as error:
-            if error.details() != self._complaint:
-                log.warning("kubelet did not take the registration of %s: %s", self.resource, error.details())
-            self._complaint = error.details()
+            self._complain(error.details())
             return
         log.info("registered %s", self.resource)
         self._complaint = None

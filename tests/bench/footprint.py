@@ -56,7 +56,9 @@ def main():
         finally:
             lab.kubectl("delete", "pods", "--ignore-not-found", *names)
         times = [seconds_to_kill(lab) for _ in range(OFFENDERS)]
-        print(f"from an offender's start to its end, {OFFENDERS} times: {min(times):.1f} to {max(times):.1f} s (target 5)")
+        print(
+            f"from an offender's start to its end, {OFFENDERS} times: {min(times):.1f} to {max(times):.1f} s (target 5)"
+        )
 
 
 if __name__ == "__main__":

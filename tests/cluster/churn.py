@@ -37,6 +37,7 @@ class Churn:
         self.terms = [term]
         self.pods, self.lines = {}, []
         self.delays = []  # each disturbance's name, and the seconds until a new pod ran as it should
+        self.outages = []  # from when until when kubelet was made to go
         self._starts = defaultdict(dict)
         self._random = Random(seed)
 
@@ -80,6 +81,7 @@ class Churn:
                 assert now() - self.lines[-1].time < _STALL_SECONDS, self._why_stalled()
                 time.sleep(0.25)
             self.seconds = now() - began
+        self.lines = churn_judge.without_broken_starts(self.lines, self.outages)
         print(self.summary())
 
     def create(self, pod, **variables):
@@ -95,8 +97,10 @@ class Churn:
         return [pod for pod in list(self.pods.values()) if self.running_since(pod)]
 
     def disturb(self, name, action):
+        began = now()
         action()
         since = now()
+        self.outages += [(began, since)] if name.startswith("kubelet") else []
         first = self._first_start(lambda pod, _: pod.created > since)
         self.delays.append((name, first - since))
 

@@ -53,6 +53,17 @@ class Term(NamedTuple):
     until: float = float("inf")
 
 
+def without_broken_starts(lines, outages):
+    """containerd kills a container that it is still starting when kubelet goes, so that one writes no end."""
+    ended = {(line.pod, line.container) for line in lines if line.event == "end"}
+    broken = {
+        (line.pod, line.container)
+        for line in lines
+        if line.event == "start" and any(since - 2 <= line.time <= until + 2 for since, until in outages)
+    }
+    return [line for line in lines if (line.pod, line.container) not in broken - ended]
+
+
 def peaks(lines):
     """The most that each card was promised at once. A pod is owed, from its first start, all that it will yet use."""
     running, used = defaultdict(dict), {}

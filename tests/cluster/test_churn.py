@@ -125,6 +125,11 @@ def journal(*lines):
     return [Line.parse(f"{time} {line}") for time, line in enumerate(lines, 1)]
 
 
+def test_the_judge_excuses_only_a_start_that_kubelets_end_broke_off():
+    lines = journal(*(f"{pod} app start A=1 1 1" for pod in "abcd"), "d app end finished")
+    assert [line.pod for line in judge.without_broken_starts(lines, [(5, 5)])] == ["a", "b", "d", "d"]
+
+
 def test_the_judge_counts_what_a_pod_is_owed_between_its_containers():
     first = ["a init start A=1 1 1", "a init end finished"]
     other, last = ["b app start A=5 5 1", "b app end finished"], ["a app start A=6 6 1", "a app end finished"]

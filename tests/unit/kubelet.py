@@ -74,8 +74,14 @@ class DeviceManager:
 class Kubelet(DeviceManager):
     """The same, behind kubelet's side of the gRPC protocol."""
 
+    def __init__(self, folder):
+        super().__init__(folder)
+        self.found_socket = []  # for each registration
+
     def start(self):
         self.channels, self._followers = {}, []
+        for socket in self.folder.glob("*.sock"):
+            socket.unlink(missing_ok=True)
         handler = grpc.unary_unary_rpc_method_handler(self._register, messages.Register.FromString)
         service = grpc.method_handlers_generic_handler("v1beta1.Registration", {"Register": handler})
         self._server = grpc.server(ThreadPoolExecutor(1), handlers=[service])
@@ -88,8 +94,6 @@ class Kubelet(DeviceManager):
             channel.close()
         for follower in self._followers:
             follower.join()
-        for socket in self.folder.glob("*.sock"):
-            socket.unlink(missing_ok=True)
         self.lists = {}
 
     def prefer(self, resource, available, must_include, size):
@@ -105,6 +109,7 @@ class Kubelet(DeviceManager):
         return call(request.SerializeToString()).containers[0]
 
     def _register(self, request, _context):
+        self.found_socket.append((self.folder / request.endpoint).exists())
         target = f"unix://{self.folder}/{request.endpoint}"
         channel = self.channels[request.resource] = grpc.insecure_channel(
             target, [("grpc.use_local_subchannel_pool", 1)]

@@ -95,6 +95,23 @@ def test_it_registers_again_after_kubelet_restarts_and_the_node_is_closed_betwee
     assert bench.agent.ready and bench.report["open"]
 
 
+def test_it_never_registers_a_socket_that_the_starting_kubelet_has_just_deleted(bench, monkeypatch):
+    exists, started = Path.exists, []
+
+    def kubelet_starts_after_the_look(path):
+        found = exists(path)
+        if path.name.startswith("gpushare-") and not started:
+            started.append(True)
+            bench.kubelet.start()
+        return found
+
+    bench.settles_on({MEM: 25})
+    bench.kubelet.stop()
+    monkeypatch.setattr(Path, "exists", kubelet_starts_after_the_look)
+    eventually(lambda: started and bench.kubelet.found_socket[1:])
+    assert all(bench.kubelet.found_socket)
+
+
 def test_a_card_that_no_cdi_spec_names_is_withheld_with_the_reason(bench):
     bench.stock = stock_of([SMALL])._replace(cards=tuple(CARDS))
     bench.settles_on({MEM: 11})
