@@ -34,10 +34,11 @@ def measure(release):
 
 
 def seconds_to_kill(lab):
-    lab.start("offender", NODE, 1, command=["sh", "-c", "date +%s.%N; hold 2000; date +%s.%N"], restartPolicy="Never")
+    script = "read began _ </proc/uptime; hold 2000 >/dev/null; read ended _ </proc/uptime; echo $began $ended"
+    lab.start("offender", NODE, 1, command=["sh", "-c", script], restartPolicy="Never")
     try:
         eventually(lambda: lab.get("pod", "offender")["status"]["phase"] == "Succeeded")
-        began, *_, ended = lab.output("offender").splitlines()
+        began, ended = lab.output("offender").split()[-2:]
         return float(ended) - float(began)
     finally:
         lab.kubectl("delete", "pod", "offender")

@@ -106,6 +106,7 @@ def test_it_never_registers_a_socket_that_the_starting_kubelet_has_just_deleted(
         return found
 
     bench.settles_on({MEM: 25})
+    bench.agent._plugins[MEM]._next_attempt = 0
     bench.kubelet.stop()
     monkeypatch.setattr(Path, "exists", kubelet_starts_after_the_look)
     eventually(lambda: started and bench.kubelet.found_socket[1:])
