@@ -14,9 +14,13 @@ from ._yaml import Unreadable
 LARGEST_FILE_MIB = 256
 _YAML = (".yaml", ".yml", ".json")
 _PERHAPS = ("", ".toml", ".tmpl", ".txt", ".sh", ".ps1", ".conf")
+_OF_TOOLS = (".git", ".venv", ".terraform", "node_modules")
 _COMMAND = r"(?:[$#>] )?(?:sudo|cat|tee|kubectl|k|k3s|microk8s|oc|helm)\b[^\n]*?"
 # A here-document, PowerShell's here-string, or a fenced block.
-_OPENER = re.compile(rf"""{_COMMAND}<<(?P<tabs>-?) ?["'\\]?(?P<word>\w+).*|@(?P<quote>["'])\s*|```\w*\s*""")
+_OPENER = re.compile(
+    rf"""(?:{_COMMAND}|[ \t]*(?:-f|--values|--filename)[ =]- *)<<(?P<tabs>-?) ?["'\\]?(?P<word>\w+).*"""
+    r"""|@(?P<quote>["'])\s*|```\w*\s*"""
+)
 
 
 class File(NamedTuple):
@@ -42,7 +46,7 @@ def find(paths: Sequence[str]) -> list[File]:
 
 def _inside(folder: Path) -> Iterator[Path]:
     for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        folders[:] = sorted(name for name in folders if name not in _OF_TOOLS)
         paths = (Path(parent, name) for name in sorted(names))
         yield from (path for path in paths if path.suffix.lower() in _YAML + _PERHAPS and path.is_file())
 

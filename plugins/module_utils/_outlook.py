@@ -9,7 +9,7 @@ from dataclasses import replace
 from . import _guards, _mig, _selectors
 from ._doctor import by_hand, impact, report, workloads
 from ._doctor.diagnosis import Diagnosis
-from ._findings import WARNING, Finding
+from ._findings import NOTE, WARNING, Finding
 from ._host_steps import HostStep
 from ._installed import Installed
 from ._objects import labels_of
@@ -31,7 +31,11 @@ def with_today(plan: Plan, today: Diagnosis) -> Plan:
         strategy = "mig" if labels.get(LAYOUT_LABEL, _mig.DISABLED) != _mig.DISABLED else strategy
         nodes[name] = replace(node, strategy_now=strategy if node.now else None)
     matching = by_hand.profiles(today)
-    notes = ["", "What is set up by hand, as profiles:", by_hand.as_line(matching)] if matching else []
+    notes = (
+        ["", "What is set up by hand, as profiles (they keep no other flag of its config):", by_hand.as_line(matching)]
+        if matching
+        else []
+    )
     return replace(plan, nodes=nodes, matching=matching, notes=notes)
 
 
@@ -60,7 +64,10 @@ def with_consent(
 
 
 def hurt(plan: Plan, today: Diagnosis, taints: bool = False) -> list[Finding]:
-    return [*map(report.printable, impact.hurt(plan, today, taints))]
+    """With what could not be read, and so may hide others."""
+    gaps = [finding for finding in today.scene.evidence.findings if finding.code in ("not-seen", "file-invalid")]
+    gaps = [replace(finding, severity=NOTE) for finding in gaps if "events" not in finding.message]
+    return [*map(report.printable, [*impact.hurt(plan, today, taints), *gaps])]
 
 
 def broken_selectors(plan: Plan, seen: Observation, today: Diagnosis) -> list[Finding]:

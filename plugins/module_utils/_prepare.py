@@ -84,7 +84,7 @@ def _look(
         seen = _observe.from_cluster(cluster, hosts)
         return seen, _today(cluster, seen, None, hosts)
     evidence = read_files.gather(files)
-    for finding in (finding for finding in evidence.findings if finding.code == "file-invalid"):
+    for finding in evidence.unusable:
         raise GpuError(f"{finding.where}: {finding.message} {finding.fix}")
     pods = [pod for pod in evidence.of("Pod") if is_unfinished(pod)]
     seen = _observe.observe(evidence.of("Node"), pods, hosts)

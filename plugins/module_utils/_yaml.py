@@ -17,6 +17,7 @@ from ._findings import GpuError
 DEEPEST = 100
 # How many values aliases may add to a document.
 _MOST_REPEATED = 1_000_000
+_CHARACTERS_IN_A_VALUE = 20
 _TAG = "tag:yaml.org,2002:"
 _NO_KEY = object()
 _JSON_START = re.compile(r"\s*(?=[{\[])")
@@ -28,6 +29,10 @@ class Unreadable(Exception):
     def __init__(self, problem: str, fix: str, line: int = 0) -> None:
         super().__init__(problem)
         self.problem, self.fix, self.line = problem, fix, line
+
+
+class Malformed(Unreadable):
+    """It may be no YAML at all."""
 
 
 class Table(dict[str, Any]):
@@ -90,12 +95,12 @@ def _explained(error: Any, text: str) -> Unreadable:
     if mark is None:
         odd = re.search(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]", text)
         line = text.count("\n", 0, odd.start()) + 1 if odd else 0
-        return Unreadable("it holds a control character", "Remove it.", line)
-    problem = "it is not valid YAML ({})".format(re.sub(r" ?'[^']{3,}'", "", error.problem or ""))
+        return Malformed("it holds a control character", "Remove it.", line)
+    problem = "it is not valid YAML ({})".format(re.sub(r" '[^' ]{3,}'", "", error.problem or ""))
     tab = re.search(r"(?m)^ *\t", text)
     tab_line = text.count("\n", 0, tab.start()) + 1 if tab else 0
     fix = "Check the indentation, the colons and the quotes on that line and the one before."
-    return Unreadable(
+    return Malformed(
         problem, f"{fix} Line {tab_line} has a tab; YAML takes only spaces." if tab else fix, mark.line + 1
     )
 
@@ -124,8 +129,9 @@ class _Builder:
     def take(self, event: Any) -> None:
         kind, line = type(event).__name__, event.start_mark.line + 1
         if kind == "ScalarEvent":
-            self._size += 1
-            self._add(self._scalar(event), line, event.anchor, 1)
+            size = 1 + len(event.value) // _CHARACTERS_IN_A_VALUE
+            self._size += size
+            self._add(self._scalar(event), line, event.anchor, size)
         elif kind in ("MappingStartEvent", "SequenceStartEvent"):
             if len(self._open) >= DEEPEST:
                 raise _too_deep(line)
@@ -171,7 +177,7 @@ class _Builder:
             parent.value.append(value)
         elif parent.key is _NO_KEY:
             if isinstance(value, (dict, list)):
-                raise Unreadable("a key is not plain text", "If this is a template, render it first.", line)
+                raise Malformed("a key is not plain text", "If this is a template, render it first.", line)
             parent.key = str(value)
             if parent.key in parent.value.lines and parent.key != "<<":
                 parent.value.repeated += (parent.key,)

@@ -139,6 +139,30 @@ def no_discovery(p):
     p.nodes[:], p.pods[:] = [node("a")], []
 
 
+@gives("error plugin-without-runtime", "could not load NVML library")
+def static_manifest_on_k3s_without_discovery(p):
+    p.nodes[:] = [node("a")]
+    del p.spec["runtimeClassName"], p.spec["affinity"]
+    p.fail("could not load NVML library")
+
+
+@gives("warning driver-missing", "give the DaemonSet a nodeSelector")
+def plugin_on_a_node_without_a_card(p):
+    p.pods.append(pod_of("plugin", "pi"))
+    crash(p.pods[-1], "could not load NVML library")
+
+
+@gives("warning driver-mismatch", "deployment team/chat")
+def one_program_alone_blames_the_driver(p):
+    crash(p.deploy("chat", app(), running=1), "Driver/library version mismatch")
+
+
+@gives("error taint-not-tolerated", "the taint b of a")
+def second_taint(p):
+    p.node["spec"]["taints"] = [{"key": key, "effect": "NoSchedule"} for key in "ab"]
+    p.deploy("chat", app(tolerations=[{"key": "a", "operator": "Exists"}]), waiting=1)
+
+
 @gives("error two-plugins", "nvidia/plugin, nvidia/hami", "plugin")
 def hami_beside_it(p):
     p.daemon_sets.append(daemon_set("hami", "nvidia-device-plugin", "--hami", nodeSelector={NFD: "true"}))
@@ -405,6 +429,21 @@ def test_a_saved_cluster_gives_the_same_cause(tmp_path, name):
     patient = Patient()
     function(patient)
     assert faults(of_files(tmp_path, patient.saved())) == [expected]
+
+
+@pytest.mark.parametrize("label", [{f"{GPU}.workload.config": "vm-passthrough"}, {f"{GPU}.deploy.operands": "false"}])
+def test_a_node_that_is_left_out_on_purpose_is_no_fault(label):
+    patient = Patient()
+    patient.nodes.append(node("b", {f"{GPU}.product": "Tesla-T4", **label}))
+    assert faults(patient.diagnose()) == []
+
+
+def test_discovery_counts_the_cards_under_mig_too():
+    patient = Patient()
+    patient.set_variables(MIG_STRATEGY="mixed")
+    patient.labels.update({f"{GPU}.count": "2", "nvidia.com/mig-1g.5gb.count": "7"})
+    patient.offer({GPU: "4", "nvidia.com/mig-1g.5gb": "7"})
+    assert faults(patient.diagnose()) == []
 
 
 def test_what_is_no_live_fault_is_a_note():

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from tests.support import ROOT, node
-from tests.unit.patient import GPU, app, faults, of_files, sharing, words
+from tests.unit.patient import GPU, Patient, app, daemon_set, faults, of_files, sharing, words
 
 ENTRY = "sharing: {timeSlicing: {resources: [{name: nvidia.com/gpu, replicas: 2%s}]}}"
 K3S = node("k", {"node.kubernetes.io/instance-type": "k3s", f"{GPU}.present": "true"})
@@ -31,7 +31,7 @@ def toolkit(**variables):
 @pytest.mark.parametrize(
     ("content", "expected", "said"),
     [
-        ("version: v2", "error config-invalid", "Valid here: v1"),
+        ("version: v2\nimex: {}", "error config-invalid", "Valid here: v1"),
         ("sharing: {timeSlicing: {}}", "error config-invalid", "no resources specified"),
         ("sharing: {timeSlicing: null}", "error config-invalid", "no resources specified"),
         ("sharing: {mps: {resources: []}}", "error config-invalid", "no resources specified"),
@@ -43,7 +43,7 @@ def toolkit(**variables):
             "mean replicas?",
         ),
         ("sharing: {time-slicing: {}}", "error config-key-ignored", "Did you mean timeSlicing?"),
-        ("sharing: {resources: []}", "error config-key-ignored", "under sharing.timeSlicing"),
+        ("sharing: {resources: [{name: nvidia.com/gpu}]}", "error config-key-ignored", "under sharing.timeSlicing"),
         (f"{ENTRY % ''}\nsharing:", "error config-key-ignored", "line 2: sharing is written twice"),
         (sharing(name="mig-1g.10gb+me"), "error config-invalid", "with . for +"),
         (sharing(name="mig-" + "x" * 60), "error config-invalid", "no resource name"),
@@ -65,7 +65,7 @@ def toolkit(**variables):
         (values(config={"map": {"a": ""}, "default": sharing()}), "error config-key-missing", "holds a config"),
         (values(config={"map": {"a": yaml.safe_load(sharing())}}), "error config-invalid", "Put |"),
         (values(config={"name": "a", "fallbackStrategies": ["name"]}), "error values-invalid", "mean named?"),
-        (values(config=yaml.safe_load(ENTRY % "")), "error values-ignored", "config.sharing belongs into"),
+        (values(config=yaml.safe_load(ENTRY % "")), "error values-ignored", "sharing belongs into"),
         (values(gfd={}, **yaml.safe_load(ENTRY % "")), "error values-ignored", "under config.map"),
         ({"gfd": {}, "runtimeClass": "nvidia"}, "error values-ignored", "Did you mean runtimeClassName?"),
         (values(gfd={}, env=[]), "warning values-ignored", "no value env"),
@@ -99,6 +99,26 @@ def toolkit(**variables):
             {"devicePlugin": {"config": {"name": "a", "default": "b", "create": True}}},
             "error config-map-missing",
             "both name and data",
+        ),
+        (values(gfd={"enable": True}), "error values-ignored", "gfd.enable"),
+        ({"nvidia-device-plugin": {"config": {"default": "a"}}}, "error values-ignored", "needs config.name"),
+        (
+            {
+                "kind": "Application",
+                "spec": {"sources": [{"chart": "gpu-operator", "helm": {"values": "mig: {strategy: a}"}}]},
+            },
+            "error values-invalid",
+            "mig.strategy",
+        ),
+        (
+            {"driver": {"enabled": False}, **yaml.safe_load(ENTRY % "")},
+            "error values-ignored",
+            "devicePlugin.config.data",
+        ),
+        (
+            {"devicePlugin": {}, "cdi": {"enabled": False, "nriPluginEnabled": True}},
+            "error values-invalid",
+            "nriPluginEnabled",
         ),
         ({"devicePlugin": {"config": {"name": "a"}}}, "warning config-not-selected", "no default"),
         ({"devicePlugin": {"config": {"default": "a"}}}, "error values-ignored", "needs devicePlugin.config.name"),
@@ -181,6 +201,49 @@ def test_a_drop_in_in_a_folder_that_is_not_imported_is_named(tmp_path):
     assert faults(of_files(tmp_path, **{"config.toml": root, "conf.d/nvidia.toml": NVIDIA})) == []
     result = of_files(tmp_path, **{"config.d/nvidia.toml": NVIDIA})
     assert faults(result) == ["error runtime-config"] and "does not import it" in words(result)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "version: v1\nbreaking: {use: [FILE]}",
+        "version: 2",
+        "sharing: {enabled: true}",
+        "driver: {enabled: true}",
+        "devicePlugin: {env: []}\nscheduler: {}\nresourceName: nvidia.com/gpu",
+        '{"a": 1, // a comment\n "b": [}',
+        {"kind": "HelmRelease", "spec": {"chart": {"spec": {"chart": "gpu-operator-charts"}}}},
+        {"kind": "ConfigMap", "data": {"a": "sharing: https://user:password@host"}},
+        {"kind": "Pipeline", "spec": {"containers": ["web", "db"]}},
+        {"kind": "Deployment", "spec": {"replicas": "${N}", "template": {"spec": app()}}},
+        pod(image="complex-model", variables={"NVIDIA_DRIVER_CAPABILITIES": "compute"}),
+        pod(amount=0, resourceClaims=[{"name": "gpu"}]),
+        [{"kind": "KubeletConfiguration"}],
+    ],
+)
+def test_other_programs_files_are_left_alone(tmp_path, content):
+    assert faults(of_files(tmp_path, content, K3S, V2 + NVIDIA)) == []
+
+
+def test_each_pool_may_have_its_own_release_and_each_cluster_its_own_config_map(tmp_path):
+    files = {}
+    for name in "ab":
+        files[f"{name}/node"] = node(name, {"pool": name, f"{GPU}.present": "true"})
+        files[f"{name}/values"] = values(
+            nodeSelector={"pool": name}, config={"name": "configs", "default": name}, gfd={}
+        )
+        files[f"{name}/map"] = {"kind": "ConfigMap", "metadata": {"name": "configs"}, "data": {name: sharing()}}
+    assert faults(of_files(tmp_path, **files)) == []
+
+
+def test_a_rendered_chart_brings_its_own_discovery(tmp_path):
+    patient = Patient()
+    patient.keys["sliced"] = sharing(how="mps")
+    patient.daemon_sets += [daemon_set(name, name, plugin=False) for name in ("gpu-feature-discovery", "nfd-worker")]
+    manifests = [item for item in patient.saved()["items"] if item["kind"] in ("DaemonSet", "ConfigMap")]
+    for item in manifests:
+        del item["metadata"]["uid"]
+    assert faults(of_files(tmp_path, manifests, node("new"))) == []
 
 
 def test_a_job_is_no_proof_of_sharing(tmp_path):

@@ -38,6 +38,7 @@ FORMS = {
     ),
     "heredoc": f"kubectl apply -f - <<EOF\n{CLEAN}EOF\n",
     "piped": f"#!/bin/sh\nset -e\n$ cat << 'END' | kubectl apply -f -\n{CLEAN}END\necho done",
+    "continued": f"kubectl apply \\\n  -f - <<EOF\n{CLEAN}EOF\n",
     "two-heredocs": "".join(f"kubectl apply -f - <<EOF\n{part}EOF\n" for part in CLEAN.split("---\n")),
     "indented": textwrap.indent(f"kubectl apply -f - <<EOF\n{CLEAN}EOF\n", "    "),
     "tabbed": "kubectl apply -f - <<-EOF\n" + textwrap.indent(f"{CLEAN}EOF\n", "\t"),
@@ -66,6 +67,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
     ("content", "said"),
     [
         (BOMB, "line 18: its aliases expand"),
+        (f"a: &a {'x' * 100_000}\nb: [{'*a, ' * 20_000}]", "line 2: its aliases expand"),
         ("a: &a [*a]", "line 1: an alias names no anchor"),
         ("[" * 1_000_000, "nested too deeply"),
         ("a: " + "{a: " * 200_000, "line 1: it is nested too deeply"),
@@ -73,9 +75,9 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
         ("version = 2\n[plugins]\na = " + "[" * 100_000, "nested too deeply"),
         (b"kind: Pod\n# caf\xe9", "line 2: this is not UTF-8"),
         ("kind: Pod\n\x1b[31m", "line 2: it holds a control character"),
-        ("kind: Pod\nspec:\n  containers:\n    name: main", "line 3: Pod.spec.containers must be a list"),
+        ("kind: Pod\nspec:\n  containers:\n    name: gpu", "line 3: Pod.spec.containers must be a list"),
     ],
-    ids=["bomb", "cycle", "json", "flow", "block", "toml", "latin-1", "escape", "no-dash"],
+    ids=["bomb", "long-bomb", "cycle", "json", "flow", "block", "toml", "latin-1", "escape", "no-dash"],
 )
 def test_a_file_that_cannot_be_used_is_an_error_and_the_others_are_still_read(tmp_path, content, said):
     result = of_files(tmp_path, content, sharing(1))
@@ -107,12 +109,13 @@ def test_no_secret_reaches_a_report(tmp_path):
     patient.warn(patient.plugin, "FailedCreate", SECRET)
     files = [
         {"kind": "Secret", "metadata": {"name": "s"}, "stringData": {"a": f"sharing: {SECRET}"}},
-        f"password: *{SECRET}",
-        f"password: !{SECRET} x\nb: [",
-        f'password: "{SECRET}\\q"',
+        f"nvidia: *{SECRET}",
+        f"nvidia: !{SECRET} x\nb: [",
+        f'nvidia: "{SECRET}\\q"',
+        f"flags: {{migStrategy: {SECRET}, plugin: {SECRET}}}",
         f'version = 2\n[plugins]\npassword = {SECRET} "',
-        {"kind": "Pod", "spec": {"containers": [{"env": SECRET}]}},
-        {"gfd": {}, "registryPassword": SECRET},
+        {"kind": "Pod", "spec": {"containers": [{"name": "gpu", "env": SECRET}]}},
+        {"gfd": {}, "nfd": {}, "registryPassword": SECRET},
         patient.saved(),
     ]
     results = [patient.diagnose(), of_files(tmp_path, *files)]

@@ -69,6 +69,20 @@ def test_the_workloads_that_a_change_would_hurt(tmp_path, profile, workload, fie
     assert said in str(result["findings"]) and result["nodes"]["a"]["strategy_now"] == "time-slicing"
 
 
+def test_plan_goes_on_past_what_it_does_not_need_and_says_so(tmp_path):
+    (tmp_path / ".saved").mkdir()
+    (tmp_path / ".saved/nodes.json").write_text(json.dumps(node("a", discovered("Tesla-T4"))))
+    (tmp_path / "chat.txt").write_text(json.dumps({"kind": "Pod", "spec": {"containers": {"name": "gpu"}}}))
+    result = plan_only([SLICED], [], [str(tmp_path)], None, None)
+    assert (list(result["nodes"]), [f["severity"] for f in result["findings"]]) == (["a"], ["note"])
+
+    patient = Patient()
+    patient.paths.update({"/apis/apps/v1/deployments": 403, "/apis/batch/v1/cronjobs": 500})
+    assert (
+        codes(_outlook.hurt(plan([SLICED], patient.nodes), diagnosis.of_nodes(patient.evidence()))) == ["not-seen"] * 2
+    )
+
+
 def test_a_taint_hurts_who_does_not_tolerate_it():
     patient = Patient()
     patient.deploy("chat", app(), running=1)

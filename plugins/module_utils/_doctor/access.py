@@ -17,8 +17,8 @@ from .plugins import variables
 from .scene import Scene
 from .workloads import Workload
 
-_CUDA_IMAGE = re.compile(r"cuda|nvcr\.io|ollama/ollama|vllm|tritonserver|comfyui|stable-diffusion|[:-]gpu\b")
-_VIDEO = re.compile(r"jellyfin|plex|emby|frigate|ffmpeg|tdarr|handbrake")
+_CUDA_IMAGE = re.compile(r"\bcuda|ollama/ollama|vllm-openai|tritonserver|comfyui|stable-diffusion|[:-]gpu$")
+_VIDEO = re.compile(r"\b(jellyfin|plex|plexinc|emby|frigate|ffmpeg|tdarr|handbrake)\b")
 _VISIBLE, _CAPABILITIES = "NVIDIA_VISIBLE_DEVICES", "NVIDIA_DRIVER_CAPABILITIES"
 _VIDEO_FIX = f"Give the container env: [{{name: {_CAPABILITIES}, value: 'compute,video,utility'}}]"
 
@@ -88,7 +88,8 @@ def _is_under_runtime(workload: Workload, market: Market) -> bool:
 
 def _uncounted(workload: Workload, market: Market) -> Iterator[Finding]:
     where, names_class = str(workload.place), "nvidia" in workload.spec.get("runtimeClassName", "")
-    for container in workload.containers:
+    limits = " ".join(name for container in workload.containers for name in mapping(container, "resources", "limits"))
+    for container in [] if workload.spec.get("resourceClaims") or "gpu" in limits else workload.containers:
         visible, is_cuda = variables(container).get(_VISIBLE), _CUDA_IMAGE.search(container.get("image", "").lower())
         if visible in ("", "void", "none") or not (visible or names_class or is_cuda):
             continue

@@ -39,12 +39,14 @@ class Verdict:
         # A provider's plugin may be a service of the host.
         is_hidden = not plugin and (not evidence.knows("DaemonSet") or bool(offered(case.view.node)))
         has_unknown_config = plugin and (plugin.kind == OTHER or (plugin.is_nvidias and not any(case.choice)))
+        # Without the number of cards, any multiple of the replicas looks right.
+        is_uncounted = bool(plugin and plugin.is_nvidias and not case.view.cards)
         unseen = {
             **dict.fromkeys(ON_THE_HOST, not case.host),
             LABELS: is_hidden,
             PLUGIN: is_hidden or case.is_planned or not evidence.knows("Pod", plugin.namespace if plugin else ""),
             CONFIG: is_hidden or has_unknown_config,
-            ALLOCATABLE: case.is_planned or not mapping(case.view.node, "status", "allocatable"),
+            ALLOCATABLE: case.is_planned or not mapping(case.view.node, "status", "allocatable") or is_uncounted,
             WORKLOAD: not evidence.knows("Pod"),
         }
         return [link for link, is_unseen in unseen.items() if is_unseen]

@@ -10,7 +10,7 @@ from .._controllers import REQUIRED
 from .._findings import ERROR, WARNING, Finding, nearest, show, suggest
 from .._objects import dig, mapping
 from . import plugin_config, shapes
-from .evidence import Document
+from .evidence import Document, Place
 from .plugins import NVIDIAS, Plugin
 
 NFD_LABEL = "feature.node.kubernetes.io/pci-10de.present"
@@ -50,22 +50,38 @@ _USUAL = (
 _KEYS = [*_OWN, *_USUAL.split()]
 _CONFIG = {"name": str, "map": {str: object}, "default": str, "fallbackStrategies": [str]}
 _OPERATORS = ("toolkit", "migManager", "dcgmExporter", "validator", "sandboxWorkloads", "node-feature-discovery")
+_OPERATORS_OTHERS = (
+    "devicePlugin driver mig cdi gfd nfd operator daemonsets dcgm psa platform hostPaths gds gdrcopy vgpuManager "
+    "vgpuDeviceManager vfioManager kataManager ccManager sandboxDevicePlugin nodeStatusExporter gpuCluster extraObjects"
+)
+_OF_THE_CONFIG = ("sharing", "timeslicing", "flags")
 
 
 def is_operators(values: Object) -> bool:
     marks = [dig(values, "devicePlugin", key) for key in ("config", "env")]
     marks += [dig(values, "mig", "strategy"), dig(values, "driver", "enabled"), dig(values, "cdi", "enabled")]
-    return any(mark is not None for mark in marks) or any(isinstance(values.get(key), dict) for key in _OPERATORS)
+    is_marked = any(mark is not None for mark in marks) or any(isinstance(values.get(key), dict) for key in _OPERATORS)
+    return is_marked and _is_mostly(values, [*_OPERATORS, *_OPERATORS_OTHERS.split()])
 
 
 def is_plugins(values: Object) -> bool:
     config = mapping(values, "config")
-    if "version" in values and "config" not in values:
-        return False
-    is_plain = set(values) <= set(_KEYS)
-    names_config = bool(config) and config.keys() <= _CONFIG.keys() and (is_plain or "map" in config)
-    only_runtime = set(values) == {"runtimeClassName"}
-    return names_config or only_runtime or (is_plain and plugin_config.is_one(config)) or any(k in values for k in _OWN)
+    names_config = bool(config) and (config.keys() <= _CONFIG.keys() or plugin_config.is_one(config))
+    is_marked = names_config or set(values) == {"runtimeClassName"} or any(key in values for key in _OWN)
+    return is_marked and _is_mostly(values, _KEYS) and ("version" not in values or "config" in values)
+
+
+def _is_mostly(values: Object, keys: list[str]) -> bool:
+    """Other charts have a `driver` or a `devicePlugin` too."""
+    fitting = [key for key in list(values)[:100] if key in keys or key == "sharing" or nearest(key, keys, cutoff=0.8)]
+    return 3 * len(fitting) >= 2 * len(values)
+
+
+def misplaced_config(values: Object, place: Place, home: str) -> Iterator[Finding]:
+    for key in (key for key in values if key.lower() in _OF_THE_CONFIG):
+        message = f"{key} belongs into the plugin's config file. Helm silently ignores it here."
+        fix = f"Move it into a text under {home}, which begins with the line `default: |`."
+        yield Finding(ERROR, "values-ignored", str(place.at(values, key)), message, fix)
 
 
 def read(document: Document) -> tuple[Plugin | None, list[Finding]]:
@@ -106,19 +122,32 @@ def brings_nfd(values: Object) -> bool:
 
 def _keys(document: Document) -> Iterator[Finding]:
     values = document.content
-    for table, valid, path in ((values, _KEYS, ""), (mapping(values, "config"), list(_CONFIG), "config.")):
+    parts = ((values, _KEYS, ""), (mapping(values, "config"), list(_CONFIG), "config."))
+    for part in ("gfd", "nfd", "devicePlugin"):
+        for key in (key for key in mapping(values, part) if key != "enabled" and nearest(key, ["enabled"], cutoff=0.8)):
+            message, at = (
+                f"the chart has no value {part}.{key}, and Helm silently ignores it.",
+                document.place.at(values, part),
+            )
+            yield Finding(ERROR, "values-ignored", str(at), message, "Did you mean enabled?")
+    for table, valid, path in parts:
+        yield from misplaced_config(table, document.place, "config.map")
         for key in (key for key in table if key not in valid):
             where, close = str(document.place.at(table, key)), nearest(key, valid, cutoff=0.75)
-            if plugin_config.is_one({key: "v1"}):
-                message = f"{path}{key} belongs into the plugin's config file. Helm silently ignores it here."
-                fix = "Move it into a text under config.map, which begins with the line `default: |`."
-                yield Finding(ERROR, "values-ignored", where, message, fix)
-            elif (path, key) == ("", "namespace"):
+            if key.lower() in (*_OF_THE_CONFIG, "version"):
+                continue
+            if (path, key) == ("", "namespace"):
                 message = "the chart refuses a value named namespace."
                 yield Finding(ERROR, "values-invalid", where, message, "Remove it, and use helm --namespace.")
             else:
                 message = f"the chart has no value {path}{key}, and Helm silently ignores it."
-                yield Finding(ERROR if close else WARNING, "values-ignored", where, message, suggest(key, valid))
+                yield Finding(
+                    ERROR if close else WARNING,
+                    "values-ignored",
+                    where,
+                    message,
+                    f"Did you mean {close}?" if close else "Remove it.",
+                )
     if document.namespace == "default" and not values.get("allowDefaultNamespace"):
         fix = "Install it into a namespace of its own, or set allowDefaultNamespace: true."
         yield Finding(ERROR, "values-invalid", str(document.place), "the chart refuses the namespace default.", fix)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from .._cluster import Object
@@ -147,7 +148,8 @@ class Configs:
         fitting = (
             item for item in found if not plugin.namespace or item["metadata"]["namespace"] in ("", plugin.namespace)
         )
-        return next(fitting, None)
+        # A repository may have one for each cluster.
+        return max(fitting, key=lambda item: _kinship(item["place"], plugin.place), default=None)
 
     def _missing_map(self, plugin: Plugin) -> Finding | None:
         others = [namespace_of(item) for item in self._evidence.of("ConfigMap") if name_of(item) == plugin.config_map]
@@ -192,6 +194,10 @@ def against_plugin(plugin: Plugin, config: Config) -> Iterator[Finding]:
 
 def _parse(data: Mapping[str, Any], place: Place) -> dict[str, Config]:
     return {key: plugin_config.from_text(text, place.inside(f"key {key}", text)) for key, text in data.items()}
+
+
+def _kinship(one: Place, other: Place) -> int:
+    return len(set(PurePath(one.file).parents) & set(PurePath(other.file).parents)) + (one.file == other.file)
 
 
 def _option(plugin: Plugin) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
@@ -55,7 +56,10 @@ def check(texts: Mapping[str, str], site: Site) -> Reading:
             message = f"{problem}, so containerd will not start with it."
             reading.findings.append(Finding(ERROR, "runtime-config", path, message, "Correct it before any restart."))
 
-    imported = {path: [other for other in documents if _imports(path, documents[path], other)] for path in documents}
+    in_folder: dict[PurePosixPath, list[str]] = defaultdict(list)
+    for path in documents:
+        in_folder[PurePosixPath(path).parent].append(path)
+    imported = {path: _imports(path, document, in_folder) for path, document in documents.items()}
     parts = {other for others in imported.values() for other in others}
     for path in (path for path in documents if path not in parts):
         folder = PurePosixPath(path).parent
@@ -75,15 +79,18 @@ def check(texts: Mapping[str, str], site: Site) -> Reading:
     return reading
 
 
-def _imports(path: str, document: Document, other: str) -> bool:
+def _imports(path: str, document: Document, in_folder: Mapping[PurePosixPath, list[str]]) -> list[str]:
     """In a copy of the folder, an absolute pattern still fits by its last two parts."""
     folder = PurePosixPath(path).parent
     patterns = [PurePosixPath(pattern) for pattern in _toml.strings(document.values().get(("imports",)))]
     paths = [folder / form for pattern in patterns for form in (pattern, PurePosixPath(*pattern.parts[-2:]))]
-    return other != path and any(
-        PurePosixPath(other).parent == wanted.parent and fnmatchcase(PurePosixPath(other).name, wanted.name)
+    found = [
+        other
         for wanted in paths
-    )
+        for other in in_folder.get(wanted.parent, [])
+        if other != path and fnmatchcase(PurePosixPath(other).name, wanted.name)
+    ]
+    return list(dict.fromkeys(found))
 
 
 def _not_imported(path: str, document: Document, root_path: str, root: Document | None) -> Iterator[Finding]:

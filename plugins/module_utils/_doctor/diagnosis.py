@@ -48,7 +48,7 @@ def in_order(findings: Sequence[Finding]) -> list[Finding]:
 
 
 def _of_workloads(found: Diagnosis, market: Market) -> Iterator[Finding]:
-    may_grow = surroundings.has_autoscaler(found.scene)
+    may_grow = surroundings.may_grow(found.scene)
     for workload in workloads.find(found.scene.evidence):
         yield from pod_history.check(workload, found.scene, found.verdicts)
         if workload.is_of_the_stack and not requests.asked(workload, market.names):

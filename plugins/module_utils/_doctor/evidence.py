@@ -70,6 +70,8 @@ class Evidence:
     cgroup_driver: str | None = None
     # About the input itself.
     findings: list[Finding] = field(default_factory=list)
+    # Those of them that are about a whole file or a node, without which `plan` would be wrong.
+    unusable: list[Finding] = field(default_factory=list)
     not_seen: list[str] = field(default_factory=list)
 
     def of(self, kind: str) -> list[Object]:

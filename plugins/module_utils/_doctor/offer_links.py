@@ -75,6 +75,8 @@ def devices(case: Case, plugin: Plugin, config: Config) -> dict[str, int | None]
     if naming != _mig.MIXED:
         return whole
     counts = {name[1]: count(value) for key, value in case.labels.items() if (name := _MIG_COUNT.fullmatch(key))}
+    # Discovery's count takes in the cards that are under MIG.
+    whole = {WHOLE_GPU: None} if counts else whole
     is_known = REPLICAS_LABEL in case.labels and not case.is_planned
     return {**({} if case.labels.get(REPLICAS_LABEL) == "0" else whole), **counts} if is_known else {}
 
@@ -209,6 +211,7 @@ def _allocatable(case: Case, plugin: Plugin, config: Config | None) -> Iterator[
             f"its config means {name}: {expected}, and it offers {amounts(now)}. "
             "NVIDIA's plugin does not notice an edit to its ConfigMap."
         )
+        message += " Or its cards differ, and discovery counts only one model." if may_be_mixed else ""
         fix = f"Restart the plugin, and discovery and any MPS daemon likewise: {_restart(case)}"
         yield case.fault(ALLOCATABLE, WARNING if may_be_mixed else ERROR, "config-not-applied", message, fix)
         return
@@ -247,7 +250,7 @@ def _unshared(case: Case, plugin: Plugin) -> Iterator[Fault]:
     elif not _has_mig(case):
         cause = f"the config {case.choice.key} has no sharing" if case.choice.key else "its plugin has no config"
         fix = f"To share them, run fractional.gpu.install, or give the plugin a config with {EXAMPLE}"
-        yield case.fault(CONFIG, NOTE, "not-shared", f"each card serves one pod, as {cause}.", fix)
+        yield case.fault(CONFIG, NOTE, "not-shared", f"nothing is to be shared, as {cause}.", fix)
 
 
 def _restart(case: Case) -> str:

@@ -42,6 +42,9 @@ def check(spec: Object, place: Place, nodes: Sequence[Object], is_values: bool) 
     if naming and naming not in plugin_config.MIG_STRATEGIES:
         fix = suggest(naming, plugin_config.MIG_STRATEGIES)
         yield Finding(ERROR, "values-invalid", where, f"mig.strategy cannot be {show(naming)}.", fix)
+    if dig(spec, "cdi", "nriPluginEnabled") and not (runs(spec, "cdi") and runs(spec, "toolkit")):
+        message = "the Operator refuses cdi.nriPluginEnabled without both cdi.enabled and toolkit.enabled."
+        yield Finding(ERROR, "values-invalid", where, message, "Switch those on, or that one off.")
     if runs(spec, "toolkit") and not dig(spec, "cdi", "nriPluginEnabled"):
         yield from _toolkit(variables(mapping(spec, "toolkit")), where, nodes)
 
@@ -64,12 +67,14 @@ def _toolkit(settings: dict[str, str], where: str, nodes: Sequence[Object]) -> I
         fix = "Install the toolkit on the hosts, where K3s finds it by itself, and set toolkit.enabled: false."
         yield Finding(ERROR, "toolkit-misdirected", where, message, fix)
     elif ranchers and not {"CONTAINERD_SOCKET", "RUNTIME_SOCKET"} & settings.keys():
-        message = f"its toolkit looks for the usual containerd, and {listing(ranchers)} run the one of K3s or RKE2."
+        message = f"its toolkit looks for the usual containerd, but K3s or RKE2 brings its own on {listing(ranchers)}."
         fix = (
             f"Add {{name: CONTAINERD_SOCKET, value: {_RANCHER_SOCKET}}} to toolkit.env, or set toolkit.enabled: false."
         )
         yield Finding(ERROR, "toolkit-misdirected", where, message, fix)
-    if any(map(platforms.is_gke, nodes)) and not settings.get("RUNTIME_CONFIG_SOURCE", "").startswith("file"):
+    if any(platforms.is_gke(node) and platforms.minor(node) >= 33 for node in nodes) and not settings.get(
+        "RUNTIME_CONFIG_SOURCE", ""
+    ).startswith("file"):
         message = "from GKE 1.33 on, its toolkit writes a wrong CNI folder into containerd's config, and no pod starts."
         fix = "Add {name: RUNTIME_CONFIG_SOURCE, value: file} to toolkit.env."
         yield Finding(WARNING, "toolkit-misdirected", where, message, fix)

@@ -23,6 +23,11 @@ def is_gke(node: Object) -> bool:
     return bool(pool and pool.provider == _clouds.GKE) or "-gke" in _version(node)
 
 
+def minor(node: Object) -> int:
+    found = re.match(r"v1\.(\d{1,3})", _version(node))
+    return int(found[1]) if found else 0
+
+
 def k3s_defaults_to_nvidia(node: Object) -> bool:
     arguments = mapping(node, "metadata", "annotations").get(K3S_ARGUMENTS, "")
     return bool(re.search(r"default-runtime\W+nvidia", arguments))

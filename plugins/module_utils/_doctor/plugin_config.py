@@ -55,6 +55,7 @@ _NAME = re.compile(r"nvidia\.com/[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0
 _DEVICE = re.compile(r"\d+(:\d+)?|(GPU|MIG)-[0-9a-fA-F-]{36}|MIG-GPU-[0-9a-fA-F-]{36}/\d+/\d+")
 _ON_NODES = re.compile(r"nvidia\.com/(gpu|mig-\d+g\.\d+gb[.\w-]*)")
 _MEANT = re.compile(r"""(?im)^[ \t"'{]*(sharing|timeslicing)["']?:|"sharing": *\{|^version: *\W?v1\W?\s+flags:""")
+_SIGN = re.compile(r"(?i)nvidia\.com/|time.?slicing|migStrategy|\bmps\b")
 _SOMETHING_ELSE = re.compile(r"(?m)^(apiVersion|mig-configs|config|devicePlugin):")
 _FAILS = "The plugin does not start with it."
 EXAMPLE = "sharing: {timeSlicing: {resources: [{name: nvidia.com/gpu, replicas: 4}]}}"
@@ -90,8 +91,8 @@ def is_one(content: Any) -> bool:
 def is_meant_as_one(text: Any) -> bool:
     """For a value in somebody's ConfigMap, which may not even parse."""
     if not isinstance(text, str):
-        return is_one(text)
-    return bool(_MEANT.search(text)) and not _SOMETHING_ELSE.search(text)
+        return is_one(text) and bool(_SIGN.search(str(text)))
+    return bool(_MEANT.search(text) and _SIGN.search(text)) and not _SOMETHING_ELSE.search(text)
 
 
 def from_text(text: Any, place: Place) -> Config:
@@ -140,8 +141,8 @@ class _Reader:
     def __init__(self, place: Place) -> None:
         self._place = place
         self._places: dict[str, Place] = {}
-        # Paths that have a finding, so that what follows from it is not said too.
-        self._faulty: list[str] = []
+        # Paths with a finding at or below them, so that what follows from it is not said too.
+        self._faulty: set[str] = set()
         self.findings: list[Finding] = []
 
     def value(self, value: Any, shape: Any, path: str, place: Place) -> Any:
@@ -152,13 +153,15 @@ class _Reader:
         if isinstance(shape, tuple):
             if value not in shape and (path, value) != ("version", ""):
                 fix = suggest(show(value).strip("'"), [str(choice) for choice in shape])
-                self._add(ERROR, "config-invalid", path, f"{path} cannot be {show(value)}. {_FAILS}", fix)
+                self._add(ERROR, "config-invalid", path, f"{path} has none of its values. {_FAILS}", fix)
             return value if value in shape else None
         if path.endswith("deviceListStrategy") and isinstance(value, str):
             value = [value]
         kind: Any = shape if isinstance(shape, type) else type(shape)
         if not isinstance(value, kind) or (kind is int and isinstance(value, bool)):
-            message = f"{path or 'it'} must be {_KINDS[kind]}, and is {show(value) if path else 'not'}. {_FAILS}"
+            message = (
+                f"{path or 'it'} must be {_KINDS[kind]}, and is {'text' if isinstance(value, str) else 'not'}. {_FAILS}"
+            )
             self._add(ERROR, "config-invalid", path, message, f"Write it as {_KINDS[kind]}.")
             return None
         if kind is list:
@@ -241,7 +244,7 @@ class _Reader:
         full = PREFIX + name.removeprefix(PREFIX)
         if len(full) > 63 or not _NAME.fullmatch(full):
             fix = "Use nvidia.com/gpu, or a name like nvidia.com/mig-1g.10gb.me: lower case, with . for +."
-            self._add(ERROR, "config-invalid", path, f"{show(name)} is no resource name. {_FAILS}", fix)
+            self._add(ERROR, "config-invalid", path, f"{path} is no resource name. {_FAILS}", fix)
             return False
         return True
 
@@ -272,8 +275,9 @@ class _Reader:
             self._add(ERROR, "mps-impossible", "sharing.mps", message, "Use timeSlicing for them.")
 
     def _has_fault(self, path: str) -> bool:
-        return any(other.startswith(path) for other in self._faulty)
+        return path in self._faulty
 
     def _add(self, severity: str, code: str, path: str, message: str, fix: str) -> None:
-        self._faulty += [path] if severity == ERROR else []
+        ends = [found.start() for found in re.finditer(r"[.\[]|$", path)] if severity == ERROR else []
+        self._faulty.update(path[:end] for end in ends)
         self.findings.append(Finding(severity, code, str(self._places.get(path, self._place)), message, fix))

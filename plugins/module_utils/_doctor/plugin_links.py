@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from .. import _clouds, _controllers, _marks
+from .. import _clouds, _controllers, _marks, _rivals
 from .._cluster import Object
 from .._findings import ERROR, NOTE, WARNING, Finding, listing
 from .._names import PROFILE_LABEL, STRATEGY_LABEL
@@ -13,7 +13,7 @@ from .._stack import CHANGING, GPU_PRESENT_LABELS, OPERANDS_SWITCH, PLUGIN_SWITC
 from . import operator_spec, platforms, symptoms
 from .chart_values import NFD_LABEL
 from .evidence import kubectl, namespace_of
-from .plugins import AGENT, Plugin
+from .plugins import AGENT, Plugin, spec_of
 from .scene import Case, Fault
 from .symptoms import LABELS, NODE, ON_THE_HOST, PLUGIN, RUNTIME, WORKLOAD
 
@@ -28,7 +28,7 @@ def node_faults(case: Case) -> Iterator[Fault]:
         fix = f"{kubectl('', 'describe', 'node', case.view.name)} says since when; on it, journalctl says why."
         yield case.fault(NODE, ERROR, "node-not-ready", message, fix)
     texts = [("the gpushare agent", problem) for problem in agent_problems(case)]
-    texts += [(f"pod {full_name(pod)}", case.scene.trouble(pod)) for pod in case.view.pods]
+    texts += [(f"pod {full_name(pod)}", case.scene.trouble(pod)) for pod in case.view.pods if _is_a_witness(case, pod)]
     for who, text in texts:
         symptom, words = symptoms.recognise(text) or (None, "")
         if symptom is symptoms.NO_NVML:
@@ -38,6 +38,11 @@ def node_faults(case: Case) -> Iterator[Fault]:
             yield from without_runtime(case, f"reports `{words}`")
         if symptom and symptom.link in ON_THE_HOST:
             yield Fault(symptom.link, symptoms.finding(symptom, words, who, case.where))
+
+
+def _is_a_witness(case: Case, pod: Object) -> bool:
+    is_of_the_stack = pod is case.pod or pod["metadata"]["uid"] in case.scene.evidence.logs
+    return is_of_the_stack or not symptoms.speaks_for_itself(pod)
 
 
 def agent_problems(case: Case) -> list[str]:
@@ -210,6 +215,10 @@ def _no_plugin(case: Case) -> Fault:
         return case.fault(
             LABELS, NOTE, "not-shared", message, "If you want them, let a profile match it and run install."
         )
+    if reason := _meant_so(case):
+        return case.fault(
+            LABELS, NOTE, "not-shared", f"no device plugin runs on it, as {reason}.", "If that is meant, all is well."
+        )
     nearest = min(plugins, key=lambda plugin: len(_lacks(case, plugin)), default=None)
     # The labels of a node of ours are as we set them, so the plugin that they are for has gone.
     if nearest and not (_marks.record_of(case.view.node) and _lacks(case, nearest)):
@@ -220,6 +229,17 @@ def _no_plugin(case: Case) -> Fault:
     return case.fault(PLUGIN, ERROR, "plugin-missing", message, fix)
 
 
+def _meant_so(case: Case) -> str | None:
+    if case.labels.get("nvidia.com/gpu.workload.config", "").startswith("vm-"):
+        return "its cards are for virtual machines"
+    if case.labels.get(OPERANDS_SWITCH) == "false":
+        return f"it is labelled {OPERANDS_SWITCH}=false"
+    drivers = [item for item in case.scene.evidence.of("DaemonSet") if "gpu-kubelet-plugin" in _rivals.words(item)]
+    if any(_controllers.selects(spec_of(item), case.view.name, case.labels) for item in drivers):
+        return "NVIDIA's DRA driver has its cards, which is not looked at here"
+    return None
+
+
 def _why_not(case: Case, plugin: Plugin) -> Fault:
     lacking = _lacks(case, plugin)
     if not lacking:
@@ -228,8 +248,6 @@ def _why_not(case: Case, plugin: Plugin) -> Fault:
         return case.fault(
             LABELS, ERROR, "taint-not-tolerated", message, "Add tolerations: [{operator: Exists}] to the plugin."
         )
-    if plugin.is_operators and case.labels.get(OPERANDS_SWITCH) == "false":
-        lacking = [f"{OPERANDS_SWITCH}=true"]
     message = f"the plugin of {plugin.place} gets no pod there, as it runs only on nodes with {listing(lacking)}."
     other_form = [label for label in GPU_PRESENT_LABELS[1:3] if label in case.labels]
     if other_form and NFD_LABEL in _keys(plugin.spec):

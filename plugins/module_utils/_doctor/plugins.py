@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 from typing import Any
 
 from .. import _controllers, _rivals
 from .._cluster import Object
 from .._objects import controller_of, dig, full_name, labels_of, mapping, name_of
-from .._stack import PLUGIN_SWITCH, RUNTIME_CLASS
+from .._stack import GFD, GPU_PRESENT_LABELS, PLUGIN_SWITCH, RUNTIME_CLASS
 from .evidence import Evidence, Place, is_saved, namespace_of
 
 NVIDIAS, AGENT, OTHER = "NVIDIA's", "gpushare", "other"
@@ -61,7 +61,10 @@ def running(evidence: Evidence) -> list[Plugin]:
 
 
 def in_manifests(evidence: Evidence) -> list[Plugin]:
-    return [plugin for plugin in _of_daemon_sets(evidence) if not plugin.daemon_set]
+    words = " ".join(_rivals.words(item) for item in evidence.of("DaemonSet"))
+    labels = {GPU_PRESENT_LABELS[0]: "true"} if "nfd-worker" in words else {}
+    found = [plugin for plugin in _of_daemon_sets(evidence) if not plugin.daemon_set]
+    return [replace(plugin, brings_labels=labels, brings_discovery=GFD in words) for plugin in found]
 
 
 def of_policy(spec: Object, place: Place, namespace: str) -> Plugin:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from .._cluster import Object
 from .._findings import ERROR, NOTE, WARNING, Finding, listing
@@ -40,14 +41,7 @@ def check(workload: Workload, scene: Scene, verdicts: Mapping[str, Verdict]) -> 
             yield Finding(NOTE, "no-free-slot", where, message, "It passes once a slot is free.")
         elif (known := symptoms.recognise(text)) and (is_unfinished(pod) or not workload.placed):
             symptom, words = known
-            if symptom.link == symptoms.WORKLOAD:
-                yield symptoms.finding(symptom, words, "its pod", where)
-            elif not verdict and is_unfinished(pod):
-                message = (
-                    f"its pod reports `{words}` on {pod['spec'].get('nodeName')}, which is not known to have a GPU."
-                )
-                fix = "Let it ask for a GPU under resources.limits, which keeps it on GPU nodes."
-                yield Finding(ERROR, symptom.code, where, message, fix)
+            yield from _of_symptom(symptom, words, pod, workload, scene, verdict is not None)
         if is_unfinished(pod) and any(
             event["reason"] in _BREACHES for event in scene.events.get(pod["metadata"]["uid"], [])
         ):
@@ -58,6 +52,26 @@ def check(workload: Workload, scene: Scene, verdicts: Mapping[str, Verdict]) -> 
             yield Finding(WARNING, "memory-exceeded", where, "its pod has used more GPU memory than it booked.", fix)
     if leftovers:
         yield _leftovers(where, leftovers)
+
+
+def _of_symptom(
+    symptom: symptoms.Symptom, words: str, pod: Object, workload: Workload, scene: Scene, has_gpu: bool
+) -> Iterator[Finding]:
+    found = symptoms.finding(symptom, words, "its pod", str(workload.place))
+    if symptom.link == symptoms.WORKLOAD:
+        yield found
+    elif has_gpu and is_unfinished(pod):
+        # The node shows no sign of it, so it may as well be the pod's own image.
+        yield replace(found, severity=WARNING)
+    elif is_unfinished(pod) and scene.gpu_nodes:
+        message = f"its pod reports `{words}` on {pod['spec'].get('nodeName')}, which is not known to have a GPU."
+        fix = "Let it ask for a GPU under resources.limits, which keeps it on GPU nodes."
+        if workload.is_of_the_stack:
+            fix = (
+                "If that node has none, give the DaemonSet a nodeSelector. If it has one, "
+                "label it nvidia.com/gpu.present=true."
+            )
+        yield replace(found, severity=WARNING if workload.is_of_the_stack else ERROR, message=message, fix=fix)
 
 
 def _leftovers(where: str, pods: list[Object]) -> Finding:

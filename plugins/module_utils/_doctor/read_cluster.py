@@ -68,15 +68,16 @@ def _list(cluster: Cluster, evidence: Evidence, kind: str, path: str, namespace:
         if error.status == 404 and kind == "ClusterPolicy":
             evidence.complete.add((kind, ""))
             return
-        if error.status != 403:
+        if error.status != 403 and kind in ("Node", "Pod"):
             raise
         resource = path.rpartition("/")[2]
         what = f"{resource} in {namespace}" if namespace else resource
-        evidence.not_seen.append(f"{what}, which this user may not list")
-        message = f"this user may not list {what}, so faults there would go unnoticed."
+        cause = f"this user may not list {what}" if error.status == 403 else f"listing {what} fails ({error.status})"
+        evidence.not_seen.append(f"{what}, as they could not be listed")
+        message = f"{cause}, so faults there would go unnoticed."
         check = kubectl(namespace, "auth", "can-i", "list", resource, *([] if namespace else ["-A"]))
         severity = ERROR if kind in ("Node", "Pod") else WARNING
-        fix = f"Use a kubeconfig for which this says yes: {check}"
+        fix = f"Use a kubeconfig for which this says yes: {check}" if error.status == 403 else "Try again."
         evidence.findings.append(Finding(severity, "not-seen", "cluster", message, fix))
 
 

@@ -10,7 +10,7 @@ from .. import _files, _yaml
 from .._cluster import Object
 from .._findings import ERROR, WARNING, Finding
 from .._objects import dig, mapping
-from .._yaml import Unreadable
+from .._yaml import Malformed, Unreadable
 from . import chart_values, plugin_config, shapes
 from .evidence import Document, Evidence, Place, is_saved, namespace_of, title
 
@@ -19,9 +19,15 @@ _TOML = re.compile(
     r"""(?:[ \t]*(?:#.*)?\n){0,9999}[ \t]*(?:\[\[?[A-Za-z][^,\n]*\][ \t]*(?:#.*)?$|[\w."'-]+[ \t]*=|\{\{)""",
     re.MULTILINE,
 )
-_CONTAINERDS = re.compile(r"""(?m)^\s*(\[plugins\b|plugins\.|(imports|disabled_plugins) *=)|template +"base\"""")
-_TEMPLATE = re.compile(r"\{\{-? *(\.|include |if |range |with |define |toYaml )|\{%")
-# These would be shared by pods of any namespace, so a saved list of one namespace says nothing of the others.
+_CONTAINERDS = re.compile(r"""(?m)^[ \t]*(\[plugins\b|plugins\.|(imports|disabled_plugins) *=)|template +"base\"""")
+_TEMPLATE = re.compile(r"\{\{-? *(\.|\$|include |template |if |range |with |define |toYaml )|\{%")
+# A folder also holds other programs' files, which must show one of these words to be taken for NVIDIA's.
+_SIGN = re.compile(
+    r"(?i)nvidia|time.?slicing|\b(mps|gfd|imex)\b|mig.?strategy|failOnInitError|device(Plugin|ListStrategy|IDStrategy)"
+    r"|AllocationPolicy|CONTAINERD_|gpu_sharing|\Aversion: v1\s*\Z"
+)
+_CHARTS = re.compile(r"(?:^|/)(gpu-operator|nvidia-device-plugin)(?:-v?\d[^/]*)?$")
+# A saved list of one namespace says nothing of the others.
 _BY_NAMESPACE = ("Pod", "ConfigMap")
 _PROFILES = "gpu_sharing_profiles"
 
@@ -35,15 +41,16 @@ def gather(paths: Sequence[str]) -> Evidence:
             is_known = _read(evidence, _files.text(file.path), place, file.is_named)
         except Unreadable as error:
             is_known = file.must_parse
-            evidence.findings += [unreadable(error, place)] if is_known else []
+            evidence.unusable += [unreadable(error, place)] if is_known else []
         if not is_known:
             skipped.append(str(file.path))
         if not is_known and file.is_named:
             message = "it is none of the kinds of file that can be checked, so nothing is known of it."
             fix = "Give manifests, Helm values, plugin or containerd configs, or the output of kubectl get -o yaml."
             evidence.findings.append(Finding(WARNING, "file-unrecognised", str(place), message, fix))
+    evidence.findings += evidence.unusable
     if len(skipped) == len(files):
-        fix = "Check the path. A folder's hidden folders are not read."
+        fix = "Check that these are the files that you meant."
         evidence.findings.append(Finding(ERROR, "not-seen", ", ".join(paths), "nothing here could be checked.", fix))
     evidence.not_seen += [f"{path}, which is of no known kind" for path in skipped]
     return evidence
@@ -57,15 +64,22 @@ def _read(evidence: Evidence, text: str, place: Place, is_named: bool) -> bool:
     if _TOML.match(text) and _CONTAINERDS.search(text):
         evidence.runtime_configs.append(Document(text, place))
         return True
+    is_ours = is_named or bool(_SIGN.search(text))
     try:
         documents = _yaml.parse(text)
-    except Unreadable:
-        if not is_named and _TEMPLATE.search(text):
+    except Malformed:
+        if not is_named and (_TEMPLATE.search(text) or not (is_ours or re.search(r"\bkind\W?:", text))):
             return False
         raise
-    # Not `any` alone, which would stop at the first.
-    known = [_sort(evidence, item, place.at(item)) for document in documents for item in _items(document)]
-    return any(known)
+    is_known = any(str(dig(document, "kind")).endswith("List") for document in documents)
+    for document in documents:
+        for item in _items(document):
+            if isinstance(item.get("kind"), str):
+                _add_checked(evidence, item, place.at(item), item is not document, is_named)
+                is_known = True
+            elif is_ours:
+                is_known = _add_document(evidence, Document(item, place.at(item))) or is_known
+    return is_known
 
 
 def _items(document: Any) -> Iterator[Object]:
@@ -80,19 +94,25 @@ def _items(document: Any) -> Iterator[Object]:
             yield item
 
 
-def _sort(evidence: Evidence, item: Object, place: Place) -> bool:
+def _add_checked(evidence: Evidence, raw: Object, place: Place, is_listed: bool, is_named: bool) -> None:
     try:
-        if isinstance(item.get("kind"), str):
-            _add_object(evidence, item, place)
-            return True
-        return _add_document(evidence, Document(item, place))
+        _add_object(evidence, raw, place, is_listed)
     except Unreadable as error:
-        evidence.findings.append(unreadable(error, place))
-        return True
+        if raw["kind"] == "Node":
+            evidence.unusable.append(unreadable(error, place))
+        elif raw["kind"] in shapes.KINDS and (is_named or re.search("gpu|nvidia", str(raw))):
+            evidence.findings.append(unreadable(error, place))
+        else:
+            evidence.not_seen.append(f"the {raw['kind']} in {place}, which has an unusual form")
 
 
 def _add_document(evidence: Evidence, document: Document) -> bool:
     content = document.content
+    # An umbrella chart has them under the subchart's name.
+    for name, target in (("gpu-operator", evidence.operator_values), ("nvidia-device-plugin", evidence.plugin_values)):
+        if isinstance(content.get(name), dict):
+            target.append(document._replace(content=content[name]))
+            return True
     profiles = content.get(_PROFILES) or dig(content, "all", "vars", _PROFILES)
     if profiles:
         evidence.profiles.append(document._replace(content=profiles))
@@ -107,10 +127,11 @@ def _add_document(evidence: Evidence, document: Document) -> bool:
     return True
 
 
-def _add_object(evidence: Evidence, raw: Object, place: Place) -> None:
+def _add_object(evidence: Evidence, raw: Object, place: Place, is_listed: bool) -> None:
     kind = raw["kind"]
-    if kind == "KubeletConfiguration":
-        evidence.cgroup_driver = str(raw.get("cgroupDriver", "cgroupfs"))
+    # Without the key, kubeadm fills in systemd and kubelet itself cgroupfs.
+    if kind == "KubeletConfiguration" and "cgroupDriver" in raw:
+        evidence.cgroup_driver = str(raw["cgroupDriver"])
     # Kyverno has a ClusterPolicy too.
     if kind == "Secret" or (kind == "ClusterPolicy" and not str(raw.get("apiVersion", "nvidia")).startswith("nvidia")):
         return
@@ -118,10 +139,12 @@ def _add_object(evidence: Evidence, raw: Object, place: Place) -> None:
     item["place"] = place = place._replace(thing=title(item))
     if kind in shapes.KINDS:
         evidence.add(item)
-        if kind == "Node" or is_saved(item):
+        if kind == "Node" or (is_listed and is_saved(item)):
             evidence.complete.add((kind, namespace_of(item) if kind in _BY_NAMESPACE else ""))
     elif kind in ("HelmChart", "HelmRelease", "Application"):
-        _add_release(evidence, mapping(raw, "spec"), place)
+        spec = mapping(raw, "spec")
+        for source in spec["sources"] if isinstance(spec.get("sources"), list) else [spec.get("source")]:
+            _add_release(evidence, {**spec, "source": source}, place)
     elif kind != "CustomResourceDefinition":
         for spec in _pod_specs(raw, 0):
             template = {"spec": shapes.fit(spec, shapes.POD_SPEC, kind)}
@@ -132,10 +155,10 @@ def _add_release(evidence: Evidence, spec: Object, place: Place) -> None:
     """K3s's, Flux's and Argo CD's objects hold a chart's values."""
     source = mapping(spec, "source")
     names = (source.get("chart"), dig(spec, "chart", "spec", "chart"), dig(spec, "chartRef", "name"), spec.get("chart"))
-    chart = next((name for name in names if isinstance(name, str)), "")
-    target = evidence.operator_values if "gpu-operator" in chart else evidence.plugin_values
-    if "gpu-operator" not in chart and "nvidia-device-plugin" not in chart:
+    chart = _CHARTS.search(next((name for name in names if isinstance(name, str)), ""))
+    if not chart:
         return
+    target = evidence.operator_values if chart[1] == "gpu-operator" else evidence.plugin_values
     helm = mapping(source, "helm")
     values = spec.get("values") or spec.get("valuesContent") or helm.get("valuesObject") or helm.get("values") or {}
     if isinstance(values, str):

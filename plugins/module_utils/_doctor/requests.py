@@ -8,6 +8,7 @@ from collections.abc import Iterator, Set
 from fractions import Fraction
 
 from .. import _clouds, _controllers
+from .._cluster import Object
 from .._findings import ERROR, WARNING, Finding, listing, nearest
 from .._names import SCHEDULER_NAME
 from .._objects import count, dig, is_gpu_resource, mapping, name_of, requested
@@ -120,17 +121,23 @@ def unmet(workload: Workload, market: Market) -> Iterator[Finding]:
             yield selects_nothing(workload, market)
         elif resource in reach.names:
             stall = next(stall for stall in reach.selected if resource in stall.resources)
-            taints = [taint["key"] for taint in _controllers.lasting_taints(stall.node)]
-            # A cloud gives a pod the toleration that has its resource's name.
-            is_given = any(_controllers.tolerates(pod["spec"], stall.node) for pod in workload.pods)
-            if not (is_given or (taints == [resource] and _clouds.pool_of(stall.node))):
-                message = (
-                    f"it does not tolerate the taint {listing(taints)} of {name_of(stall.node)}, which has {resource}."
-                )
-                fix = workload.patch(f"tolerations: [{{key: {taints[0]}, operator: Exists}}]")
-                yield Finding(ERROR, "taint-not-tolerated", where, message, fix)
+            yield from _untolerated(workload, resource, stall.node)
         elif reach.selected and (market.has_nodes or resource.startswith(WHOLE_GPU)):
             yield _not_offered(where, resource, reach, market)
+
+
+def _untolerated(workload: Workload, resource: str, node: Object) -> Iterator[Finding]:
+    taints = _controllers.lasting_taints(node)
+    keys = [
+        taint["key"] for taint in taints if not _controllers.tolerates(workload.spec, {"spec": {"taints": [taint]}})
+    ]
+    # A cloud gives a pod the toleration that has its resource's name.
+    is_given = any(_controllers.tolerates(pod["spec"], node) for pod in workload.pods)
+    if not (is_given or (keys == [resource] and _clouds.pool_of(node))):
+        message = f"it does not tolerate the taint {listing(keys)} of {name_of(node)}, which has {resource}."
+        # A patch would replace those that it has.
+        fix = f"Add to its pod's tolerations: {', '.join(f'{{key: {key}, operator: Exists}}' for key in keys)}"
+        yield Finding(ERROR, "taint-not-tolerated", str(workload.place), message, fix)
 
 
 def _not_offered(where: str, resource: str, reach: Reach, market: Market) -> Finding:

@@ -65,12 +65,13 @@ class Scene:
         return symptoms.text_of(pod, self.events.get(uid, []), self.evidence.logs.get(uid, ""))
 
     def cases(self, view: NodeView) -> list[Case]:
-        """One for what runs on the node or, if nothing is installed, one for each plugin that the files describe."""
+        """One for what runs on the node, and after it one for each plugin that the files would put there."""
+        to_come = [self._case(view, [plugin], plugin) for plugin in self.planned if _lands(plugin, view)]
         if self.planned and not self.running:
-            return [self._case(view, [plugin] if _lands(plugin, view) else [], plugin) for plugin in self.planned]
+            return to_come or [self._case(view, [], plugin) for plugin in self.planned]
         owners = {_rivals.owner_of(pod) for pod in view.pods if "deletionTimestamp" not in pod["metadata"]}
         there = [plugin for plugin in self.running if plugin.name in owners or _lands(plugin, view)]
-        return [self._case(view, there, there[0] if there else None)]
+        return [self._case(view, there, there[0] if there else None), *to_come]
 
     def _case(self, view: NodeView, there: list[Plugin], plugin: Plugin | None) -> Case:
         labels = labels_of(view.node)
@@ -87,6 +88,7 @@ class Scene:
                 specs.append((shapes.fit(values, shapes.POLICY_SPEC, "values"), place, namespace, True))
             except Unreadable as error:
                 self.findings.append(unreadable(error, place))
+            self.findings += chart_values.misplaced_config(values, place, "devicePlugin.config.data")
         for spec, place, namespace, is_values in specs:
             self.operator = spec
             self.findings += operator_spec.check(spec, place, nodes, is_values)

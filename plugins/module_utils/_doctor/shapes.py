@@ -52,6 +52,7 @@ POD_SPEC = {
     **PLACEMENT,
     "nodeName": str,
     "schedulerName": str,
+    "resourceClaims": object,
     "containers": [_CONTAINER],
     "initContainers": [_CONTAINER],
     "resources": {"limits": _TEXTS},
@@ -126,6 +127,10 @@ def slim(kind: str, item: Object) -> Object:
     return cut
 
 
+def _is_placeholder(value: Any) -> bool:
+    return isinstance(value, str) and ("$" in value or "{{" in value)
+
+
 def fit(value: Any, shape: Any, path: str, line: int = 0) -> Any:
     if shape is object:
         return value
@@ -144,6 +149,6 @@ def fit(value: Any, shape: Any, path: str, line: int = 0) -> Any:
         inner = shape.get(key, other)
         if inner is str and type(entry) is str:
             cut[key] = entry
-        elif inner is not None and entry is not None:
+        elif inner is not None and entry is not None and not (inner in (int, bool) and _is_placeholder(entry)):
             cut[key] = fit(entry, inner, f"{path}.{key}", line_of(value, key))
     return cut

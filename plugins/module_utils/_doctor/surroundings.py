@@ -22,6 +22,11 @@ def has_autoscaler(scene: Scene) -> bool:
     return by_name or any(_clouds.KARPENTER in labels_of(view.node) for view in scene.gpu_nodes)
 
 
+def may_grow(scene: Scene) -> bool:
+    """A cloud's own autoscaler cannot be seen from inside."""
+    return has_autoscaler(scene) or any(view.pool for view in scene.seen.nodes.values())
+
+
 def check(scene: Scene, verdicts: Sequence[Verdict]) -> Iterator[Finding]:
     evidence, strategies = scene.evidence, {verdict.strategy for verdict in verdicts}
     if evidence.knows("Node") and not scene.gpu_nodes and not any(plugin.brings_labels for plugin in scene.planned):
@@ -66,10 +71,21 @@ def check(scene: Scene, verdicts: Sequence[Verdict]) -> Iterator[Finding]:
 def _no_gpu_node(scene: Scene) -> Finding:
     message = "no node is known to have a GPU: none has a label of discovery, or offers a GPU resource."
     fix = "Put the GPU hosts into gpu_nodes and run this again, or let fractional.gpu.install find them."
-    if scene.running or scene.planned:
+    owners = {_rivals.owner_of(pod) for pod in scene.seen.pods}
+    started = [plugin for plugin in scene.running if plugin.name in owners]
+    for plugin in (plugin for plugin in started if plugin.is_nvidias and not plugin.spec.get("runtimeClassName")):
+        message = (
+            "its pods find no card on any node. They do not ask for NVIDIA's runtime, so unless that is the default "
+            "(on K3s it is not), their log says `could not load NVML library`."
+        )
+        fix = "Set runtimeClassName: nvidia in the chart's values, or in the DaemonSet's pod spec."
+        return Finding(ERROR, "plugin-without-runtime", str(plugin.place), message, fix)
+    if (scene.running or scene.planned) and not started and not may_grow(scene):
         message += " So the plugin's DaemonSet gets no pod (DESIRED 0)."
         fix = "Set gfd: {enabled: true} in its values, or run: kubectl label node NODE nvidia.com/gpu.present=true"
-    is_expected = has_autoscaler(scene) or not (scene.evidence.is_live or scene.running or scene.planned)
+    if may_grow(scene):
+        fix = "A GPU pool may be scaled to zero. Run this again while it has a node."
+    is_expected = may_grow(scene) or not (scene.evidence.is_live or scene.running or scene.planned)
     return Finding(WARNING if is_expected else ERROR, "no-gpu-node", "cluster", message, fix)
 
 

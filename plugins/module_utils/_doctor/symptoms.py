@@ -93,7 +93,7 @@ SYMPTOMS = (
         "Remove config.toml.tmpl from /var/lib/rancher/k3s/agent/etc/containerd, and restart K3s.",
     ),
     Symptom(
-        'failed to find plugin "[a-z-]{1,20}" in path',
+        'failed to find plugin "gke" in path',
         RUNTIME,
         "runtime-config",
         "containerd looks for the network plugins in the wrong folder; the toolkit has been known to change it.",
@@ -169,6 +169,12 @@ def text_of(pod: Object, events: Sequence[Object], log: str = "") -> str:
     if dig(pod, "status", "phase") == "Pending" and events:
         texts.append(max(events, key=lambda event: event.get("lastTimestamp", ""))["message"])
     return "\n".join(filter(None, texts))
+
+
+def speaks_for_itself(pod: Object) -> bool:
+    """Whether its trouble is in its own program's words, which may be about anything, and not in the runtime's."""
+    ends = [dig(status, when, "terminated") for status in failing(pod) for when in ("state", "lastState")]
+    return any(end.get("reason") not in ("StartError", "ContainerCannotRun") for end in ends if end)
 
 
 def is_mps_daemon(item: Object) -> bool:
