@@ -2,7 +2,7 @@ BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 UV := "$(BIN)/uv" pip install --quiet --system-certs
 
-.PHONY: help env demo check test test-all test-dkms bench-gpushare bench-doctor lab-preflight lab-build check-and-build
+.PHONY: help env demo check test-tools test test-all test-dkms bench-gpushare bench-doctor bench-watching lab-preflight lab-build check-and-build
 ifndef SIDE_BY_SIDE
 .NOTPARALLEL:
 endif
@@ -13,9 +13,11 @@ help:
 	@echo "make test-all   also the extended tests, and those of the lab itself"
 	@echo "make test-dkms  install Debian's real driver packages on a lab node"
 	@echo "make check      linters and the tests that need no lab"
+	@echo "make test-tools the dashboard in Chromium, and the metrics and alerts in promtool"
 	@echo "make env        Python, Ansible, Helm, kubectl, crane and gpushare in .venv"
 	@echo "make bench-gpushare  gpushare's speed, memory and packing, beside their baselines (Linux, root)"
 	@echo "make bench-doctor    time and memory of a diagnosis of 1,000 made-up nodes"
+	@echo "make bench-watching  a scrape, and the dashboard with 1,000 made-up cards"
 
 env: .venv/.ready
 
@@ -32,6 +34,9 @@ check: env
 	helm lint --quiet --strict charts/gpushare --set image=example.com/gpushare:1
 	pytest --quiet --numprocesses=2 tests/unit tests/simgpu
 
+test-tools: env .venv/debian/.ready
+	pytest --quiet tests/tools
+
 test: check-and-build
 	@dev/lab-tests
 
@@ -47,14 +52,18 @@ bench-gpushare: lab-preflight env
 bench-doctor: env
 	@python -m tests.bench.diagnosis
 
+bench-watching: env .venv/debian/.ready
+	@python -m tests.bench.watching
+
 lab-preflight:
 	@lab/ctl preflight
 
 # A first build takes minutes and leaves a core idle, so the checks run beside it.
 check-and-build: lab-preflight env
 	@$(MAKE) --no-print-directory --jobs=2 SIDE_BY_SIDE=1 check lab-build
+	@$(MAKE) --no-print-directory test-tools
 
-lab-build: env .venv/oldest/.ready
+lab-build: .venv/debian/.ready env .venv/oldest/.ready
 	@lab/ctl build
 
 .venv/.tools: dev/tools.txt
@@ -71,6 +80,9 @@ lab-build: env .venv/oldest/.ready
 	  ln -sfn "$(CURDIR)" "$$site/ansible_collections/fractional/gpu"
 	@ln -sfn "$(CURDIR)" .venv/mypy/collection
 	@touch $@
+
+.venv/debian/.ready: .venv/.tools dev/debian-tools
+	@dev/debian-tools "$(CURDIR)/.venv/debian"
 
 # The oldest controller and the oldest host Python that the README promises.
 .venv/oldest/.ready: .venv/.tools dev/oldest

@@ -68,7 +68,7 @@ def ask(watchers: Iterable[Watcher], fetch: Callable[[Watcher], bytes]) -> dict[
 def nodes(answers: Mapping[str, Object | Silent], earlier: Iterable[Object], now: float) -> list[Object]:
     """A silent node keeps its last figures, marked as stale."""
     last = {node["node"]: node for node in earlier}
-    blank = {"strategy": None, "problem": None, "cards": [], "seen": None}
+    blank: Object = {"strategy": None, "problem": None, "cards": [], "seen": None}
     return [
         {**last.get(name, blank), "node": name, "stale": str(answer)}
         if isinstance(answer, Silent)

@@ -160,7 +160,7 @@ def _entry_for(profile: Mapping[str, Any], card: Card) -> Mapping[str, Any]:
 def read_override(text: str | None) -> dict[str, int]:
     """Share counts by card UUID, from a node's annotation. Raises ValueError."""
     try:
-        record = json.loads(text) if text else {"version": 1, "shares": {}}
+        record: Any = json.loads(text) if text else {"version": 1, "shares": {}}
         if record["version"] == 1 and all(type(number) is int and number > 0 for number in record["shares"].values()):
             return dict(record["shares"])
     except (LookupError, TypeError, AttributeError, RecursionError):

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 import time
 import uuid
 from pathlib import Path
@@ -13,6 +14,8 @@ from plugins.module_utils._observe import Host, observe
 from plugins.module_utils._plan import make_plan
 
 ROOT = Path(__file__).parents[1]
+# What dev/debian-tools has unpacked.
+DEBIAN = Path(sys.prefix, "debian/bin")
 MEM = "fractional.gpu/gpu-mem"
 DEFAULT = {"name": "default", "strategy": "gpushare"}
 

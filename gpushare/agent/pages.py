@@ -1,4 +1,4 @@
-"""The pages `/status` and `/metrics` of an agent or a monitor. They are made from the last sample, and never ask the driver."""
+"""The pages `/status` and `/metrics` of an agent or a monitor. They never ask the driver."""
 
 from __future__ import annotations
 

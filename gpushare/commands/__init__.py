@@ -1,4 +1,4 @@
-"""What the `gpushare` command does on a cluster. It has only the user's kubeconfig, and talks only to the API server."""
+"""What the `gpushare` command does on a cluster. It talks only to the API server, as the user."""
 
 
 class Failure(Exception):

@@ -40,7 +40,7 @@ class Api:
             if is_there:
                 self._settings.host = ""
                 config.load_kube_config(file, context, self._settings, persist_config=False)
-                loaded = config.kube_config.KubeConfigMerger(file).config
+                loaded: Any = config.kube_config.KubeConfigMerger(file).config
                 chosen = loaded["contexts"].get_with_name(context or loaded["current-context"])
                 self.namespace = chosen["context"].safe_get("namespace") or "default"
             else:
@@ -55,7 +55,8 @@ class Api:
         self._pool = client.rest.RESTClientObject(self._settings).pool_manager
 
     def raw(self, method: str, path: str, body: Object | None = None, seconds: float = _SECONDS, **query: str) -> bytes:
-        headers = {entry["key"]: entry["value"] for entry in self._settings.auth_settings().values() if entry["value"]}
+        credentials: Any = self._settings.auth_settings()
+        headers = {entry["key"]: entry["value"] for entry in credentials.values() if entry["value"]}
         headers["Content-Type"] = "application/merge-patch+json" if method == "PATCH" else "application/json"
         address = f"{self._settings.host}{path}?{urlencode(query)}".rstrip("?")
         content = None if body is None else json.dumps(body)
@@ -85,7 +86,7 @@ class Api:
     def list(self, path: str, **query: str) -> list[Object]:
         items: list[Object] = []
         while True:
-            page = self.call("GET", path, limit="500", **query)
+            page = self.call("GET", path, None, limit="500", **query)
             items += page.get("items") or []
             query["continue"] = page.get("metadata", {}).get("continue")
             if not query["continue"]:

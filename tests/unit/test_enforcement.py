@@ -9,8 +9,9 @@ from gpushare.agent import enforcer, processes, usage
 from gpushare.agent.breaches import Judge
 from gpushare.agent.enforcer import Enforcer
 from gpushare.agent.ledger import Entry
-from gpushare.agent.metrics import Metrics
+from gpushare.agent.pages import Pages
 from gpushare.agent.processes import Process
+from gpushare.agent.status import Scene
 from gpushare.pods import Pod
 from gpushare.slices import Card
 from tests.support import MEM, gpu
@@ -150,11 +151,15 @@ def test_a_pod_of_another_plugin_is_neither_limited_nor_called_unbooked(run):
 
 def test_one_long_breach_is_one_event_and_counts_once_and_an_unmeasured_card_is_absent(run):
     made, _, events = run("report", number=30)
-    lines = Metrics(made).page().body.decode().replace(CARD.uuid, "0").replace(OTHER.uuid, "1").splitlines()
+    pages = Pages("n", with_metagpu_names=False)
+    pages.show(Scene(cards=CARDS, accounts=made.accounts, breaches=made.breaches, over_limit=made.over_limit))
+    lines = pages.by_path()["/metrics"]().body.decode().replace(CARD.uuid, "0").replace(OTHER.uuid, "1").splitlines()
     assert len(events) == 2
     assert {
         'gpushare_container_memory_breaches_total{container="main",namespace="team",pod="a",uuid="0"} 1.0',
         'gpushare_container_memory_used_bytes{container="main",namespace="team",pod="a",uuid="0"} 2.7262976e+09',
         'gpushare_unbooked_memory_used_bytes{container="",namespace="",pod="",uuid="0"} 9.437184e+09',
     } <= set(lines)
-    assert [line.partition("{")[0].split("_")[3] for line in lines if 'uuid="1"' in line] == ["booked", "breaches"]
+    of_the_other = [line.partition("{")[0] for line in lines if 'uuid="1"' in line and "container_memory" in line]
+    assert [name.split("_")[3] for name in of_the_other] == ["booked", "breaches"]
+    assert 'gpushare_container_over_limit{container="main",namespace="team",pod="a",uuid="0"} 1.0' in lines
