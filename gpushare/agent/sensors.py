@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import pynvml
 
 READ_SECONDS = 2
-HISTORY_SECONDS, HISTORY_POINTS = 5, 60
+HISTORY_SECONDS, HISTORY_POINTS = 5, 61
 
 
 class Instance(NamedTuple):

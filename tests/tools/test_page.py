@@ -96,5 +96,7 @@ def test_a_thousand_cards_come_in_pages_and_the_filter_finds_any(page):
         expect(page.locator("#totals")).to_contain_text("1000 on 125 nodes")
         page.click("#more")
         expect(page.locator("article")).to_have_count(120)
+        page.click("#map [title=gpu-007]")
+        expect(page.locator("article h2").first).to_have_text("gpu-007 · GPU 0")
         page.fill("#search", "gpu-124")
         expect(page.locator("article h2")).to_have_text([f"gpu-124 · GPU {index}" for index in range(8)])

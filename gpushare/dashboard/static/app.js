@@ -1,6 +1,7 @@
 // Everything from the cluster goes into the page as text nodes, never as markup.
 const REFRESH_MS = 3000;
 const PAGE = 60;
+const MAP_FROM = 12;
 const HISTORY_SECONDS = 300;
 const $ = (id) => document.getElementById(id);
 let cluster = null;
@@ -167,6 +168,29 @@ function totals(cards) {
   ].map((node, at) => [at, node]);
 }
 
+// With many cards, all of them at a glance: a tile for each node, which filters for it.
+function map() {
+  return cluster.nodes
+    .filter((node) => node.cards.length)
+    .map((node) => {
+      const bars = node.cards.map((card) => {
+        const isBad = !card.healthy || card.containers.some((user) => user.over_limit);
+        const full = Math.round((100 * card.memory_used_mib) / (card.memory_total_mib || Infinity));
+        return styled(el(`span.${isBad ? "bad" : ""}`), { "--full": `${full}%` });
+      });
+      const tile = el(`button.${node.stale ? "stale" : ""}`, bars);
+      tile.title = tile.ariaLabel = node.node;
+      tile.onclick = () => filter($("search").value === node.node ? "" : node.node);
+      return [node.node, tile];
+    });
+}
+
+function filter(text) {
+  $("search").value = text;
+  shown = PAGE;
+  draw();
+}
+
 function draw() {
   if (!cluster) return;
   const cards = cluster.nodes.flatMap((node) => node.cards.map((card) => ({ node, card })));
@@ -176,6 +200,7 @@ function draw() {
     return words.every((word) => text.includes(word));
   });
   show($("totals"), totals(cards));
+  show($("map"), cards.length > MAP_FROM ? map() : []);
   show($("attention"), attention(cards));
   show($("cards"), found.slice(0, shown).map((each) => [`${each.node.node}/${each.card.index}`, cardPanel(each)]));
   $("more").hidden = found.length <= shown;
@@ -202,10 +227,7 @@ async function refresh() {
   if (!document.hidden || !$("totals").children.length) draw();
 }
 
-$("search").addEventListener("input", () => {
-  shown = PAGE;
-  draw();
-});
+$("search").addEventListener("input", () => filter($("search").value));
 $("more").addEventListener("click", () => {
   shown += PAGE;
   draw();
