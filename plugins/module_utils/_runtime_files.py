@@ -29,14 +29,18 @@ def load(root: Path) -> dict[str, str]:
         except _toml.TomlError as error:
             raise GpuError(f"in {path}, {error}.") from None
         texts[str(path)] = text if document.spans or path != root else _NEW_FILE + text
-        for pattern in _toml.strings(document.values().get(("imports",))):
-            queue += map(Path, sorted(glob.glob(str(path.parent / pattern))))  # noqa: PTH207 (it may be absolute)
+        queue += imports(path, document)
 
     root_version, *others = (_runtime_config.version_of(_toml.parse(text), 1) for text in texts.values())
     for name, version in zip(list(texts)[1:], others):
         if version > root_version:
             raise GpuError(f"{name} is of config version {version}, and {root} only of version {root_version}.")
     return texts
+
+
+def imports(path: Path, document: _toml.Document) -> list[Path]:
+    patterns = [str(path.parent / pattern) for pattern in _toml.strings(document.values().get(("imports",)))]
+    return [Path(name) for pattern in patterns for name in sorted(glob.glob(pattern))]  # noqa: PTH207 (may be absolute)
 
 
 def edited(program: str, texts: Mapping[str, str], wish: Wish) -> dict[str, str]:

@@ -70,7 +70,7 @@ def release(lab):
 def gives(expected, said, ssh=False, extended=False):
     def register(function):
         marks = [pytest.mark.extended] if extended else []
-        BREAKS[function.__name__] = pytest.param(contextmanager(function), expected, said, ssh, marks=marks)
+        BREAKS[function.__name__] = pytest.param(function, expected, said, ssh, marks=marks)
 
     return register
 
@@ -279,11 +279,15 @@ def test_a_healthy_cluster_has_no_error_or_warning(lab):
 @pytest.mark.parametrize(("broken", "expected", "said", "ssh"), BREAKS.values(), ids=BREAKS)
 def test_doctor_names_the_cause_and_nothing_else(lab, broken, expected, said, ssh):
     until_well()
-    with broken(lab):
-        # The assertion below says more, and the fault must be undone first.
+    steps = broken(lab)
+    next(steps)
+    try:
+        # The assertion below says more.
         with suppress(AssertionError):
             eventually(lambda: ssh or faults(look()) == [expected], seconds=60)
         report = doctor(lab, fails=True) if ssh else look()
+    finally:
+        next(steps, None)
     assert faults(report) == [expected], words(report)
     assert said in words(report)
 

@@ -122,6 +122,7 @@ def node_down(p):
 
 @gives("error label-missing", "does not accept", "labels")
 def stock_discovery(p):
+    p.daemon_sets.insert(0, daemon_set("agent", "gpushare.agent", nodeSelector={"fractional.gpu/profile": "p"}))
     p.labels[NFD.replace("10de", "0300_10de")] = p.labels.pop(NFD)
     p.pods.clear()
     p.offer({})

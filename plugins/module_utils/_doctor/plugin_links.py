@@ -219,9 +219,10 @@ def _no_plugin(case: Case) -> Fault:
         return case.fault(
             LABELS, NOTE, "not-shared", f"no device plugin runs on it, as {reason}.", "If that is meant, all is well."
         )
-    nearest = min(plugins, key=lambda plugin: len(_lacks(case, plugin)), default=None)
-    # The labels of a node of ours are as we set them, so the plugin that they are for has gone.
-    if nearest and not (_marks.record_of(case.view.node) and _lacks(case, nearest)):
+    # Our own plugins' labels are for install to set.
+    theirs = [plugin for plugin, own in zip(plugins, is_ours) if not own or not _lacks(case, plugin)]
+    nearest = min(theirs, key=lambda plugin: len(_lacks(case, plugin)), default=None)
+    if nearest and not (PROFILE_LABEL in case.labels and _lacks(case, nearest)):
         return _why_not(case, nearest)
     message = "no device plugin runs on it, so Kubernetes does not know that it has a GPU."
     is_off = case.scene.operator is not None and not operator_spec.runs(case.scene.operator, "devicePlugin")

@@ -7,8 +7,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from .. import _cdi, _commands, _driver, _host, _nvml, _runtime_files, _runtime_plan, _runtime_state
-from .._findings import GpuError, as_result
+from .. import _cdi, _commands, _driver, _host, _nvml, _runtime_files, _runtime_plan, _runtime_state, _toml
+from .._findings import as_result
 from .._runtime_config import HANDLER
 from .._runtime_state import CONTAINERD, DEFAULT_CONFIG, RANCHERS, Runtime
 from .._work import numbers
@@ -64,9 +64,9 @@ def _config_findings(runtime: Runtime | None) -> list[dict[str, str]]:
     else:
         root = runtime.config if runtime else DEFAULT_CONFIG
         paths = [root, *(path for name in containerd.DROP_IN_FOLDERS for path in root.parent.glob(f"{name}/*.toml"))]
-        # The rules say better what is wrong.
-        with contextlib.suppress(GpuError):
-            paths += map(Path, _runtime_files.load(root))
+        # The rules say better what is wrong with it.
+        with contextlib.suppress(_toml.TomlError):
+            paths += _runtime_files.imports(root, _toml.parse(_host.text(root)))
     texts = {str(path): path.read_text(errors="replace") for path in paths if path.is_file()}
     site = containerd.Site(_runtime_state.kubelet_uses_systemd(), Path("/home/kubernetes/bin").is_dir())
     return as_result(containerd.check(texts, site).findings)
