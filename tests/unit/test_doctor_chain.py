@@ -19,7 +19,10 @@ def gives(expected, said, link=None):
 
 
 def with_agent(p, problem=None, **report):
-    cards = [reported(gpu("t4"), 0 if problem else 14, problem=problem, free=14), reported(gpu("t4", 1), 14, free=14)]
+    cards = [
+        reported(gpu("t4"), 0 if problem else 14, None if problem else 1024, problem=problem, free=14),
+        reported(gpu("t4", 1), 14, free=14),
+    ]
     p.nodes[0] = node("a", {"fractional.gpu/profile": "p"}, {MEM: 28}, cards, report={"pod": "uid-agent-a", **report})
     p.daemon_sets[:] = [daemon_set("agent", "gpushare.agent", nodeSelector={"fractional.gpu/profile": "p"})]
     p.pods[:] = [pod_of("agent", "a")]

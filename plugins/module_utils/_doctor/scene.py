@@ -155,7 +155,7 @@ def _lands(plugin: Plugin, view: NodeView) -> bool:
 
 def _read_report(node: Object) -> object:
     sizes = [card.usable_mib for card in _observe.view_of(node).cards or ()]
-    sizes += [card["slices"] * card["slice_mib"] + card.get("free", 0) for card in report_of(node)["cards"]]
+    sizes += [card["slices"] + card.get("free", 0) for card in report_of(node)["cards"]]
     return sizes, booked_pods(node), sum(listed_offer(node).values()), profile_in_force(node), reported_problems(node)
 
 
