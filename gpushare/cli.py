@@ -126,7 +126,7 @@ def _build(arguments: argparse.Namespace) -> int:
 
 def _on_cluster(arguments: argparse.Namespace) -> int:
     # Here, so that `image` and `--help` need no library.
-    from .commands import browse, evict, reshare, show
+    from .commands import evict, reshare, show
     from .commands.api import Api
     from .commands.cluster import Cluster
 
@@ -142,6 +142,8 @@ def _on_cluster(arguments: argparse.Namespace) -> int:
         case "evict":
             return evict.evict(cluster, namespace, arguments.pods, arguments.dry_run)
         case "dashboard":
+            from .commands import browse
+
             return browse.browse(cluster, arguments.port, not arguments.no_browser)
     return show.once(cluster, arguments.command, namespace, arguments.output, with_waiting=not arguments.node)
 

@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from gpushare import cli
+from gpushare.commands import kubeconfig
 from gpushare.service import Reply
 from tests.support import MEM, run
 from tests.unit.watched import HOME, document, scene, serving
@@ -122,6 +123,25 @@ def test_no_cluster_no_rights_or_no_agent_gives_one_line(gpushare, pages, change
 def test_evict_touches_no_pod_that_uses_no_gpu(gpushare):
     status, _, err = gpushare("evict", "ollama", "postgres")
     assert status == 1 and "no pod postgres in home is seen to use a GPU" in err
+
+
+@pytest.mark.parametrize("by_helper", [False, True])
+def test_a_token_is_sent_whether_it_is_written_or_comes_from_a_helper(tmp_path, by_helper):
+    version = "client.authentication.k8s.io/v1"
+    answer = json.dumps({"apiVersion": version, "kind": "ExecCredential", "status": {"token": "t"}})
+    user = {"exec": {"apiVersion": version, "command": "echo", "args": [answer]}} if by_helper else {"token": "t"}
+    entries = {
+        "cluster": {"server": "https://127.0.0.1:1"},
+        "user": user,
+        "context": {"cluster": "a", "user": "a", "namespace": "n"},
+    }
+    (tmp_path / "config").write_text(
+        json.dumps(
+            {f"{kind}s": [{"name": "a", kind: entry}] for kind, entry in entries.items()} | {"current-context": "a"}
+        )
+    )
+    connection = kubeconfig.connect(str(tmp_path / "config"), None)
+    assert (connection.namespace, list(connection.headers().values())) == ("n", ["Bearer t"])
 
 
 def test_bash_completes_a_command(capsys):
