@@ -27,7 +27,8 @@ from .status import Scene
 
 IDLE_SECONDS = 1.0
 BUSY_SECONDS = 0.02
-SAMPLE_SECONDS = 1.0
+QUIET_AFTER_SECONDS, QUIET_SECONDS = 12, 5.0
+SAMPLE_SECONDS, UNBOOKED_SAMPLE_SECONDS = 1.0, 2.5
 STUCK_AFTER_SECONDS = 60
 # For the pods that were bound before the scheduler saw the node close.
 LEAVING_SECONDS = (0.5, 3.0)
@@ -57,7 +58,7 @@ class Program:
         self._agent = Agent(Path("/var/lib/kubelet/device-plugins"), self._residents, reporter, self._news.set)
         self._stock: Stock | None = None
         self._latest: dict[str, Object] = {}
-        self._stepped = self._sampled = time.monotonic()
+        self._stepped = self._sampled = self._heard = time.monotonic()
 
         self._pods = Mirror(pods.read, self._residents.update).start(api, "/api/v1/pods", here)
         config_maps = f"/api/v1/namespaces/{os.environ['POD_NAMESPACE']}/configmaps"
@@ -74,7 +75,7 @@ class Program:
         threading.Thread(target=self._watch_cards, name="cards", daemon=True).start()
         try:
             while not self._stopping.is_set():
-                self._step(BUSY_SECONDS if self._agent.expects_news else IDLE_SECONDS)
+                self._step(BUSY_SECONDS if self._agent.expects_news else self._idle_seconds())
             self._leave()
         finally:
             self._agent.stop()
@@ -90,8 +91,20 @@ class Program:
     def _is_alive(self) -> bool:
         return time.monotonic() - min(self._stepped, self._sampled) < STUCK_AFTER_SECONDS
 
+    def _idle_seconds(self) -> float:
+        """Whatever waits for a moment to come began with some news."""
+        is_quiet = time.monotonic() - self._heard > QUIET_AFTER_SECONDS and not self._agent.switch.pending
+        return QUIET_SECONDS if is_quiet else IDLE_SECONDS
+
+    def _sample_seconds(self) -> float:
+        if not self._stock:
+            return 10 * BUSY_SECONDS
+        # Without a booking there is no breach to be quick about.
+        return SAMPLE_SECONDS if self._agent.entries else UNBOOKED_SAMPLE_SECONDS
+
     def _step(self, longest_wait: float) -> None:
-        self._news.wait(longest_wait)
+        if self._news.wait(longest_wait):
+            self._heard = time.monotonic()
         self._news.clear()
         if self._pods.synced and len(self._latest) == 2:
             self._agent.step(self._latest["node"], self._latest["config"], self._stock, self._enforcer.evictions)
@@ -121,7 +134,7 @@ class Program:
         )
 
     def _watch_cards(self) -> None:
-        while not self._stopping.wait(SAMPLE_SECONDS if self._stock else 10 * BUSY_SECONDS):
+        while not self._stopping.wait(self._sample_seconds()):
             before = (self._stock, self._enforcer.evictions)
             profile, entries = self._agent.switch.profile, self._agent.entries
             if profile:

@@ -162,6 +162,7 @@ class Board:
         (self._stopped_agents.add if stopped else self._stopped_agents.discard)(agent.uid)
         if node:
             self._note_if_closed(node)
+            self._touch(node.name)
 
     def _note_if_closed(self, node: Node) -> None:
         if self.is_open(node) and node.allocatable >= node.shelves.keys():

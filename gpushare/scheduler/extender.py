@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import heapq
 import logging
+import sys
 import time
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -22,6 +24,8 @@ from .nodes import Node
 # Less than the scheduler's httpTimeout, by the time that the Binding itself may take.
 BIND_WAIT_SECONDS = 10
 BEST_SCORE = 10
+# Scoring a thousand nodes would take the scheduler longer than all else, so it is shown only the best.
+SHORTLIST_FROM, SHORTLIST = 100, 20
 _MOST_UNBOUND = 10_000
 _MOST_MEMOS = 32
 QUIET_SECONDS = 1
@@ -39,17 +43,22 @@ class Extender:
 
     def filter(self, call: Mapping[str, Any]) -> Object:
         pod, board = self._pod(call), self._board
-        passed, failed, full = [], {}, []
+        passed: dict[str, Fit] = {}
+        failed, full = {}, []
         with board.changed:
             board.expire()
             self._remember(pod)
-            kind = _kind(pod)
-            for name in _names(call):
+            kind, names = _kind(pod), _names(call)
+            # A node that has not changed since it took a pod of this kind needs no second look.
+            if not board.claim_of(pod.uid):
+                memo = board.memo
+                passed = {name: known for name in names if name in memo and (known := memo[name].get(kind))}
+            for name in (name for name in names if name not in passed):
                 node = board.nodes.get(name) or Node(name)
                 if reason := self._turns_away(node, pod):
                     failed[name] = reason
-                elif self._rate(pod, kind, node):
-                    passed.append(name)
+                elif found := self._rate(pod, kind, node):
+                    passed[name] = found
                 else:
                     full.append(node)
             if not passed:
@@ -57,9 +66,11 @@ class Extender:
                 self._preempt(pod, full, [name for name, why in failed.items() if why == NODE_CLOSED])
                 board.refused[pod.uid] = time.monotonic()
             elif len(passed) == 1:
-                self._favour(pod, passed[0])
+                self._favour(pod, *passed)
+        is_shortened = len(passed) > SHORTLIST_FROM and not _has_preferences(call["Pod"]["spec"])
+        chosen = heapq.nsmallest(SHORTLIST, passed, key=passed.__getitem__) if is_shortened else list(passed)
         # Unresolvable, because the scheduler's own preemption cannot help.
-        return {"NodeNames": passed, "FailedAndUnresolvableNodes": {} if passed else failed}
+        return {"NodeNames": chosen, "FailedAndUnresolvableNodes": {} if passed else failed}
 
     def prioritize(self, call: Mapping[str, Any]) -> list[Object]:
         """By rank, as eleven scores are too few for amounts. One node alone gets the best, so we know the winner."""
@@ -67,6 +78,7 @@ class Extender:
         with board.changed:
             kind = _kind(pod)
             nodes = [board.nodes[name] for name in _names(call) if name in board.nodes]
+            nodes = [node for node in nodes if not self._turns_away(node, pod)]
             fits = {node.name: found for node in nodes if (found := self._rate(pod, kind, node, likely=True))}
             if not fits:
                 return []
@@ -232,13 +244,20 @@ class Extender:
 
 
 def _kind(pod: Pod) -> object:
-    """Pods of one kind fit on a node alike."""
-    sizes = tuple((name, *((ask.amount, ask.lasting) for ask in asks)) for name, asks in pod.asks.items())
-    return sizes, pod.placement, pod.priority
+    """Pods of one kind fit on a node alike. It is a text, whose hash Python keeps."""
+    sizes = [(name, *((ask.amount, ask.lasting) for ask in asks)) for name, asks in pod.asks.items()]
+    return sys.intern(repr((sizes, pod.placement, pod.priority)))
+
+
+def _has_preferences(spec: Mapping[str, Any]) -> bool:
+    wishes = (
+        part.get("preferredDuringSchedulingIgnoredDuringExecution") for part in (spec.get("affinity") or {}).values()
+    )
+    return any(wishes) or bool(spec.get("topologySpreadConstraints"))
 
 
 def _names(call: Mapping[str, Any]) -> list[str]:
     names = call["NodeNames"]
-    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+    if not isinstance(names, list) or set(map(type, names)) - {str}:
         raise TypeError("NodeNames must be a list of names")
     return names

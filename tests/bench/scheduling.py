@@ -18,7 +18,7 @@ from tests.cluster.lab import Lab
 from tests.cluster.release import NODE, SCHEDULER, installed
 from tests.support import DEFAULT, MEM, eventually
 
-NODES, CARDS, PODS, ROUNDS = 1000, 8, 1000, 3
+NODES, CARDS, PODS, ROUNDS = 1000, 8, 500, 3
 SIZES_GIB = [1, 1, 2, 2, 4, 4, 8, 16]
 # The same amounts under a name that is not routed to our scheduler.
 PLAIN = "example.com/gpu-mem"

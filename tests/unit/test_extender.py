@@ -212,3 +212,12 @@ def test_an_agent_has_only_its_own_nodes_pods_evicted_and_only_by_a_fresh_reques
     for number, evicted in ((1, []), (1, []), (2, ["here"])):
         cluster.show(gpu_node("a", 22, evict={"here": number, "there": number}))
         assert cluster.evicted == evicted
+
+
+def test_of_very_many_nodes_only_the_best_are_passed_on_unless_the_pod_has_wishes_of_its_own():
+    cluster = Cluster(*(gpu_node(f"n{number}", 23) for number in range(150)), gpu_node("tight", 4), gpu_node("full", 3))
+    for _ in range(2):
+        passed = cluster.filter(gpu_pod("p", 4))["NodeNames"]
+        assert (len(passed), passed[0]) == (20, "tight")
+    wish = {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 1}]}}
+    assert len(cluster.filter(gpu_pod("q", 4, affinity=wish))["NodeNames"]) == 151
