@@ -63,6 +63,7 @@ def seconds_to_kill(lab):
 def main():
     lab = Lab()
     with installed(lab, [{**DEFAULT, "enforce": "kill"}]) as release:
+        time.sleep(SCRAPE_SECONDS)
         _, share = processor_share(release, b"gpushare_gpu_info")
         print(f"agent, idle and with a scrape every {SCRAPE_SECONDS} s: {share:.2%} of a core (target 1%)")
         names = [f"holder-{number}" for number in range(PODS)]
