@@ -64,7 +64,7 @@ def text(path: Path) -> str:
     # PowerShell's > writes UTF-16.
     utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        return _unwrapped(data.decode("utf-16" if utf16 else "utf-8-sig").replace("\r\n", "\n"))
+        return _unwrapped(data.decode("utf-16" if utf16 else "utf-8-sig").replace("\r\n", "\n").replace("\r", "\n"))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise Unreadable("this is not UTF-8 or UTF-16 text", "Save it as UTF-8.", line) from None

@@ -74,10 +74,25 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
         ("- " * 200_000, "nested too deeply"),
         ("version = 2\n[plugins]\na = " + "[" * 100_000, "nested too deeply"),
         (b"kind: Pod\n# caf\xe9", "line 2: this is not UTF-8"),
+        ("apiVersion: v1\nkind: configmap", "line 2: Kubernetes knows no kind"),
+        ("apiVersion: v1\nmetadata: {}", "has no kind"),
         ("kind: Pod\n\x1b[31m", "line 2: it holds a control character"),
         ("kind: Pod\nspec:\n  containers:\n    name: gpu", "line 3: Pod.spec.containers must be a list"),
     ],
-    ids=["bomb", "long-bomb", "cycle", "json", "flow", "block", "toml", "latin-1", "escape", "no-dash"],
+    ids=[
+        "bomb",
+        "long-bomb",
+        "cycle",
+        "json",
+        "flow",
+        "block",
+        "toml",
+        "latin-1",
+        "case",
+        "no-kind",
+        "escape",
+        "no-dash",
+    ],
 )
 def test_a_file_that_cannot_be_used_is_an_error_and_the_others_are_still_read(tmp_path, content, said):
     result = of_files(tmp_path, content, sharing(1))
@@ -96,6 +111,9 @@ def test_what_was_not_checked_is_said(tmp_path):
     others = {"LICENSE": "a: b: c", "chart.yaml": "{{- if .Values.x }}\na: b\n{{- end }}", ".git/x.yaml": "["}
     result = of_files(tmp_path, sharing(), **others)
     assert faults(result) == [] and len(result["not_seen"]) == 3
+    assert "the ConfigMap elsewhere" in str(
+        of_files(tmp_path, **{"v.yaml": "gfd: {}\nconfig: {name: elsewhere}"})["not_seen"]
+    )
     (tmp_path / "other.yaml").write_text("colour: blue")
     assert faults(diagnose([str(tmp_path / name) for name in ("0.yaml", "other.yaml")], None, None)) == [
         "warning file-unrecognised"

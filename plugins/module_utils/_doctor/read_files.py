@@ -29,6 +29,7 @@ _SIGN = re.compile(
 _CHARTS = re.compile(r"(?:^|/)(gpu-operator|nvidia-device-plugin)(?:-v?\d[^/]*)?$")
 # A saved list of one namespace says nothing of the others.
 _BY_NAMESPACE = ("Pod", "ConfigMap")
+_KINDS = {kind.lower(): kind for kind in shapes.KINDS}
 _PROFILES = "gpu_sharing_profiles"
 
 
@@ -74,7 +75,10 @@ def _read(evidence: Evidence, text: str, place: Place, is_named: bool) -> bool:
     is_known = any(str(dig(document, "kind")).endswith("List") for document in documents)
     for document in documents:
         for item in _items(document):
-            if isinstance(item.get("kind"), str):
+            if wrong := _wrong_kind(item, place.at(item, "kind")):
+                evidence.findings.append(wrong)
+                is_known = True
+            elif isinstance(item.get("kind"), str):
                 _add_checked(evidence, item, place.at(item), item is not document, is_named)
                 is_known = True
             elif is_ours:
@@ -92,6 +96,18 @@ def _items(document: Any) -> Iterator[Object]:
             if is_list:
                 item.setdefault("kind", kind.removesuffix("List"))
             yield item
+
+
+def _wrong_kind(item: Object, place: Place) -> Finding | None:
+    kind = item.get("kind")
+    if not kind and "apiVersion" in item and "metadata" in item:
+        return Finding(ERROR, "file-invalid", str(place), "an object has no kind.", "Add it beside apiVersion.")
+    meant = _KINDS.get(re.sub(r"\W", "", kind).lower()) if isinstance(kind, str) else None
+    if meant and meant != kind:
+        return Finding(
+            ERROR, "file-invalid", str(place), "Kubernetes knows no kind that is spelt so.", f"Write {meant}."
+        )
+    return None
 
 
 def _add_checked(evidence: Evidence, raw: Object, place: Place, is_listed: bool, is_named: bool) -> None:

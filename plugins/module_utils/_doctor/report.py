@@ -26,6 +26,11 @@ def result(diagnosis: Diagnosis) -> dict[str, Any]:
     nodes = {name: verdict.as_result() for name, verdict in diagnosis.verdicts.items()}
     findings = [printable(finding) for finding in diagnosis.findings]
     not_seen = list(evidence.not_seen)
+    scene = diagnosis.scene
+    unread = {
+        p.config_map for p in [*scene.running, *scene.planned] if p.config_map and not any(scene.configs.choose(p))
+    }
+    not_seen += [f"the ConfigMap {name}, which a plugin reads" for name in sorted(unread)]
     without_host = [name for name, node in nodes.items() if set(ON_THE_HOST) <= set(node["not_seen"])]
     if not evidence.is_live:
         not_seen.append("the cluster and its hosts, beyond what the files hold")
