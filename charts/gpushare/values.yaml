@@ -16,8 +16,9 @@ nodeSelector: {}
 # A node's label says that it needs the agent, whatever its taints.
 tolerations:
   - operator: Exists
+# The requests here and below are a little above what the benchmarks in docs/architecture.md measure.
 resources:
-  requests: {cpu: 10m, memory: 64Mi}
+  requests: {cpu: 30m, memory: 64Mi}
   limits: {memory: 512Mi}
 # Whether every container on the GPU nodes runs under NVIDIA's runtime, as with a GPU Operator that has CDI off.
 # A card that no CDI spec names is then given by NVIDIA_VISIBLE_DEVICES alone, instead of being withheld.

@@ -66,7 +66,7 @@ def _card(
 ) -> dict[str, Any]:
     uuid = card.uuid or ""
     reading, slots = scene.readings.get(uuid, Reading()), scene.slots.get(uuid, Slots())
-    containers = [_container(account, reading, scene, program_of) for account in accounts]
+    containers = [_container(account, reading, scene, program_of) for account in _counted_once(accounts)]
     problem = scene.faults.get(uuid) or card.error
     return {
         "index": card.index,
@@ -90,6 +90,23 @@ def _card(
         ),
         "history": scene.history.get(uuid, ()),
     }
+
+
+def _counted_once(accounts: Sequence[Account]) -> list[Account]:
+    """Kubelet passes an init container's slots on, and keeps both entries. It has them only while it uses the card."""
+
+    def is_init(account: Account) -> bool:
+        asks = [ask for each in account.pod.asks.values() for ask in each] if account.pod else []
+        return any(ask.container == account.container and not ask.lasting for ask in asks)
+
+    starting = {account.key[1] for account in accounts if account.processes and is_init(account)}
+    lasting = {account.key[1] for account in accounts if not is_init(account)}
+    return [
+        account
+        for account in accounts
+        if account.processes
+        or (account.key[1] not in starting and not (is_init(account) and account.key[1] in lasting))
+    ]
 
 
 def _container(

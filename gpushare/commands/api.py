@@ -44,6 +44,9 @@ class Api:
                 else error.__cause__ or error
             )
             raise Failure(f"the cluster at {self._server} cannot be reached ({cause}); check --context") from None
+        except ValueError:
+            # Its message would quote the token.
+            raise Failure("the kubeconfig's token or server is malformed") from None
         if response.status >= 300:
             raise Refused(response.status, complaint(response.data))
         return bytes(response.data)

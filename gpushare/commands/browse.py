@@ -13,7 +13,6 @@ from .. import service
 from ..dashboard import site
 from ..overview import Silent
 from . import Failure
-from .api import Refused
 from .cluster import Cluster
 
 _SERVICE = "app.kubernetes.io/name=gpushare,app.kubernetes.io/component=dashboard"
@@ -46,12 +45,12 @@ def browse(cluster: Cluster, port: int, opens: bool) -> int:
 
 def _source(cluster: Cluster) -> Callable[[], bytes]:
     """The chart's dashboard if it is there and may be read; otherwise this command asks the nodes itself."""
-    with suppress(Refused):
+    with suppress(Failure):
         for metadata in (item["metadata"] for item in cluster.find("services", labelSelector=_SERVICE)):
             path = f"/api/v1/namespaces/{metadata['namespace']}/services/{metadata['name']}:http/proxy{site.DATA}"
 
             def forward(path: str = path) -> bytes:
-                return gzip.compress(cluster.api.raw("GET", path, seconds=30), compresslevel=1)
+                return gzip.compress(cluster.api.raw("GET", path, seconds=15), compresslevel=1)
 
             forward()
             return forward

@@ -19,22 +19,30 @@ class Cluster:
         self.api, self._namespace, self._node = api, agent_namespace, node
 
     def find(self, resource: str, **query: str) -> list[Object]:
-        """In all namespaces or, without that right, in the usual one."""
-        if not self._namespace:
-            try:
-                return self.api.list(f"/api/v1/{resource}", **query)
-            except Refused as refusal:
-                if refusal.status != 403:
-                    raise
-        namespace = self._namespace or USUAL_NAMESPACE
+        """In the one namespace of the agents, as anybody can give a pod their labels in a namespace of their own."""
+        self._namespace = self._namespace or self._find_namespace()
+        return self._list(f"/api/v1/namespaces/{self._namespace}/{resource}", f"{resource} in {self._namespace}", query)
+
+    def _find_namespace(self) -> str:
         try:
-            return self.api.list(f"/api/v1/namespaces/{namespace}/{resource}", **query)
+            found = {
+                pod["metadata"]["namespace"] for pod in self.api.list("/api/v1/pods", labelSelector=overview.WATCHERS)
+            }
         except Refused as refusal:
             if refusal.status != 403:
                 raise
-            raise Refused(
-                403, f"you may not list {resource} in {namespace}; ask for that right, or use --agent-namespace"
-            ) from None
+            return USUAL_NAMESPACE
+        if len(found) > 1 and USUAL_NAMESPACE not in found:
+            raise Failure(f"agents run in {', '.join(sorted(found))}; choose with --agent-namespace")
+        return str(found.pop()) if len(found) == 1 else USUAL_NAMESPACE
+
+    def _list(self, path: str, what: str, query: dict[str, str]) -> list[Object]:
+        try:
+            return self.api.list(path, **query)
+        except Refused as refusal:
+            if refusal.status != 403:
+                raise
+            raise Refused(403, f"you may not list {what}; ask for that right, or use --agent-namespace") from None
 
     def watchers(self) -> list[Watcher]:
         on_node = {"fieldSelector": f"spec.nodeName={self._node}"} if self._node else {}
@@ -54,7 +62,11 @@ class Cluster:
             status = failure.status if isinstance(failure, Refused) else None
             if status == 403:
                 raise Failure(f"you may not get pods/proxy in {watcher.namespace}; ask for that right") from None
-            cause = "is from before this command; run install" if status == 404 else "does not answer"
+            cause = (
+                "is from before this command; run install"
+                if status == 404
+                else f"does not answer the API server on port {STATUS_PORT}"
+            )
             raise Silent(f"pod {watcher.name} {cause}") from None
 
     def nodes(self, earlier: list[Object] | None = None) -> list[Object]:

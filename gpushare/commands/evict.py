@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from urllib.parse import quote
 
 from . import Failure, terminal, views
 from .api import Refused
@@ -11,7 +12,10 @@ from .cluster import Cluster
 
 def evict(cluster: Cluster, namespace: str | None, names: Sequence[str], dry_run: bool) -> int:
     """Without names, those that are over their limit."""
-    users = views.pods(cluster.nodes(), [], namespace)
+    nodes = cluster.nodes()
+    users, silent = views.pods(nodes, [], namespace), [node for node in nodes if node["stale"]]
+    for node in silent:
+        terminal.warn(f"node {node['node']} is left out: {node['stale']}")
     strangers = sorted(set(names) - {item["pod"] for item in users})
     if strangers:
         raise Failure(
@@ -20,13 +24,13 @@ def evict(cluster: Cluster, namespace: str | None, names: Sequence[str], dry_run
     doomed = sorted({(u["namespace"], u["pod"]) for u in users if (u["pod"] in names if names else u["over_limit"])})
     if not doomed:
         terminal.warn(f"no pod{f' in {namespace}' if namespace else ''} is over its limit")
-    status = 0
+    status = int(bool(silent) and not names)
     for space, name in doomed:
         body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name, "namespace": space}}
         try:
             cluster.api.call(
                 "POST",
-                f"/api/v1/namespaces/{space}/pods/{name}/eviction",
+                f"/api/v1/namespaces/{quote(space, safe='')}/pods/{quote(name, safe='')}/eviction",
                 body,
                 **({"dryRun": "All"} if dry_run else {}),
             )

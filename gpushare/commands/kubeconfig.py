@@ -52,6 +52,8 @@ def _plain(path: Path, context: str | None) -> Connection:
 
     chosen = entry("context", context or config["current-context"])
     given = {**entry("cluster", chosen["cluster"]), **entry("user", chosen["user"])}
+    if "as" in given:
+        raise Failure("the kubeconfig's user acts as another (`as`), which this command cannot; use one that does not")
     if not all(key.removesuffix("-data") in _PLAIN for key in given):
         raise LookupError
 
@@ -68,7 +70,11 @@ def _plain(path: Path, context: str | None) -> Connection:
             both.write(certificate + b"\n" + pem("client-key"))
             both.flush()
             tls.load_cert_chain(both.name)
-    headers = {"Authorization": f"Bearer {given['token']}"} if "token" in given else {}
+    headers = (
+        {"Authorization": f"Bearer {given['token'].strip()}"}
+        if "token" in given and given["server"].startswith("https:")
+        else {}
+    )
     pool = urllib3.PoolManager(maxsize=_AT_ONCE, ssl_context=tls)
     return Connection(given["server"].rstrip("/"), chosen.get("namespace") or "default", pool, headers.copy)
 

@@ -22,12 +22,14 @@ def reshare(api: Api, name: str, shares: int | None, gpu: str | None, dry_run: b
     path = f"/api/v1/nodes/{quote(name, safe='')}"
     node = api.call("GET", path)
     report = _report(node)
-    chosen = _chosen(name, report, gpu)
+    resets_all = not (shares or gpu)
+    chosen = _chosen(name, report, gpu, may_be_none=resets_all)
     try:
         override = slices.read_override(node["metadata"].get("annotations", {}).get(OVERRIDE_ANNOTATION))
     except ValueError:
         override = {}
     override = {uuid: number for uuid, number in override.items() if uuid not in (card.uuid for card in chosen)}
+    override = {} if resets_all else override
     override.update({str(card.uuid): shares for card in chosen if shares})
     if shares:
         _require_possible(report, override)
@@ -64,7 +66,7 @@ def _report(node: Object) -> Object:
     raise Failure(f"node {metadata['name']} is not under gpushare; change its profile's replicas, and run install")
 
 
-def _chosen(name: str, report: Object, gpu: str | None) -> list[Card]:
+def _chosen(name: str, report: Object, gpu: str | None, may_be_none: bool) -> list[Card]:
     if "override" not in report:
         raise Failure(f"the agent on {name} is from before this command; run install")
     cards = [
@@ -72,11 +74,11 @@ def _chosen(name: str, report: Object, gpu: str | None) -> list[Card]:
         for entry in report["cards"]
         if entry["uuid"] and gpu in (None, str(entry["index"]), entry["uuid"])
     ]
-    if not cards:
+    if not (cards or may_be_none):
         raise Failure(f"node {name} has no GPU{f' {gpu}' if gpu else ''}; `gpushare devices` lists them")
     sales = {card: slices.sale_for(report["profile"], card) for card in cards}
     by_shares = [card for card, sale in sales.items() if sale.shares and not sale.excluded]
-    if not by_shares:
+    if not (by_shares or may_be_none):
         raise Failure(
             f"{name} sells {'that card' if gpu else 'its cards'} by a unit of memory or not at all; give its profile "
             "`shares`, and run install"

@@ -44,18 +44,19 @@ class Monitor:
         except Unreadable:
             checkpoint, problem = Checkpoint({}, {}), "kubelet's checkpoint cannot be read, so no booking is known"
         in_use = any(entry.pod in residents for entry in checkpoint.entries.values())
-        if is_wanted_free(node, in_use):
-            self._nvml.close()
-            return Scene(cards=[seen.card for seen in self._health.sightings])
         now = time.monotonic()
-        self._health.note(self._nvml.xids(), now)
-        try:
-            self._health.see(self._nvml.survey())
-        except NoDriver as error:
-            if self._health.sightings and isinstance(error, AccessLost):
-                raise
-            self._health.see([])
-            return Scene(problem=str(error))
+        if is_wanted_free(node, in_use):
+            # What was last known of the cards stands, with no readings.
+            self._nvml.close()
+        else:
+            self._health.note(self._nvml.xids(), now)
+            try:
+                self._health.see(self._nvml.survey())
+            except NoDriver as error:
+                if self._health.sightings and isinstance(error, AccessLost):
+                    raise
+                self._health.see([])
+                return Scene(problem=str(error))
         cards, faults = [seen.card for seen in self._health.sightings], self._health.faults(now)
         self._sensors.sample()
         labels = node["metadata"].get("labels", {})

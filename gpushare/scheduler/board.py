@@ -127,6 +127,9 @@ class Board:
         self._claims[pod.uid] = self._claims_on[node][pod.uid] = claim
         self._touch(node)
 
+    def number_of(self, kind: str) -> int:
+        return sum(claim.kind == kind for claim in self._claims.values())
+
     def claim_of(self, uid: str) -> Claim | None:
         return self._claims.get(uid)
 

@@ -67,8 +67,10 @@ class Extender:
                 board.refused[pod.uid] = time.monotonic()
             elif len(passed) == 1:
                 self._favour(pod, *passed)
+            # The pods just before it may be about to fill some of the best.
+            length = SHORTLIST + board.number_of(FAVOURED)
         is_shortened = len(passed) > SHORTLIST_FROM and not _has_preferences(call["Pod"]["spec"])
-        chosen = heapq.nsmallest(SHORTLIST, passed, key=passed.__getitem__) if is_shortened else list(passed)
+        chosen = heapq.nsmallest(length, passed, key=passed.__getitem__) if is_shortened else list(passed)
         # Unresolvable, because the scheduler's own preemption cannot help.
         return {"NodeNames": chosen, "FailedAndUnresolvableNodes": {} if passed else failed}
 

@@ -70,7 +70,7 @@ def rows(text):
 def test_devices_shows_each_card_and_names_a_silent_node(gpushare):
     status, out, err = gpushare("devices")
     assert (status, rows(out)[1:]) == (0, ["tower 0 RTX 3060 gpushare 11/11 11264Mi 10390Mi 12288Mi 63% 66C 108W ok"])
-    assert err == "gpushare: node gone is left out: pod agent-gone does not answer\n"
+    assert err == "gpushare: node gone is left out: pod agent-gone does not answer the API server on port 9400\n"
     as_json, as_yaml = (gpushare("devices", "-o", form)[1] for form in ("json", "yaml"))
     assert json.loads(as_json) == yaml.safe_load(as_yaml) and list(json.loads(as_json)["stale_nodes"]) == ["gone"]
 
@@ -118,6 +118,18 @@ def test_no_cluster_no_rights_or_no_agent_gives_one_line(gpushare, pages, change
     pages.update(changes)
     status, out, err = gpushare("devices", *words)
     assert (status, out, err.count("\n")) == (1, "", 1) and said in err
+
+
+def test_a_pod_that_poses_as_an_agent_elsewhere_is_not_asked(gpushare, pages):
+    poser = {**agent("tower"), "metadata": {"name": "poser", "namespace": "tenant"}}
+    pages["/api/v1/pods"] = reply({"items": [poser, agent("tower")]})
+    pages["/api/v1/namespaces/tenant/pods/poser:9400/proxy/status"] = reply({}, 403)
+    assert gpushare("devices")[0] == 0
+
+
+def test_evict_fails_where_a_silent_node_may_hide_an_offender(gpushare):
+    status, _, err = gpushare("evict", "--over-limit", "-n", "other")
+    assert status == 1 and "node gone is left out" in err
 
 
 def test_evict_touches_no_pod_that_uses_no_gpu(gpushare):

@@ -19,7 +19,7 @@ from gpushare.monitor import slots
 from gpushare.monitor.__main__ import is_wanted_free
 from gpushare.names import NO_ROOM
 from gpushare.overview import Silent, Watcher
-from gpushare.pods import Pod
+from gpushare.pods import Ask, Pod
 from gpushare.scheduler.metrics import Metrics
 from gpushare.slices import Card
 from tests.support import gpu, run
@@ -160,6 +160,18 @@ def test_the_monitor_reads_nvidias_bookings_from_kubelets_checkpoint(ids, resour
 )
 def test_the_monitor_does_not_stand_in_the_way_of_an_upgrade(labels, cordoned, in_use, lets_go):
     assert is_wanted_free({"metadata": {"labels": labels}, "spec": {"unschedulable": cordoned}}, in_use) == lets_go
+
+
+@pytest.mark.parametrize(("running", "shown"), [(None, "main"), ("init", "init"), ("main", "main")])
+def test_an_init_container_and_its_successor_book_a_card_once(running, shown):
+    asks = {GPU: (Ask("init", 1, lasting=False), Ask("main", 1))}
+    pods = {"a": Pod("a", "team", "a", asks=asks, containers={"a" * 64: running})}
+    entries = {name: Entry("a", name, GPU, frozenset([CARD.uuid])) for name in ("init", "main")}
+    uses = {CARD.uuid: {Process(1, 1, ("a" * 64,)): 500} if running else {}}
+    (card,) = document("n", slots.scene([CARD], {}, uses, Checkpoint(entries, {GPU: [CARD.uuid]}), pods, False))[
+        "cards"
+    ]
+    assert [(entry["container"], entry["memory_booked_mib"]) for entry in card["containers"]] == [(shown, 40960)]
 
 
 def test_the_scheduler_counts_its_refusals_by_reason():

@@ -33,7 +33,7 @@ spec:
             nodeSelectorTerms:
               - matchExpressions:
                   - {key: fractional.gpu/strategy, operator: In, values: [exclusive, time-slicing, mps, mig]}
-              {{- range $label := .Values.monitor.unlabelledNodes | default false | ternary (list "nvidia.com/gpu.present" "nvidia.com/gpu.product" "feature.node.kubernetes.io/pci-10de.present") list }}
+              {{- range $label := dig "unlabelledNodes" true .Values.monitor | ternary (list "nvidia.com/gpu.present" "nvidia.com/gpu.product" "feature.node.kubernetes.io/pci-10de.present") list }}
               - matchExpressions:
                   - {key: {{ $label }}, operator: Exists}
                   - {key: {{ $label }}, operator: NotIn, values: ["false"]}
