@@ -21,7 +21,7 @@ class Script:
     def pages(self, *_):
         yield from self.lists.pop(0)
 
-    def changes(self, _collection, _selector, version):
+    def changes(self, _collection, _selector, version, _labels):
         self.resumed.append(version)
         if not self.watches:
             self.done.set()
