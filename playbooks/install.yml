@@ -13,6 +13,11 @@
         name: fractional.gpu.common
         tasks_from: inventory
 
+    - name: Lock the cluster
+      ansible.builtin.import_role:
+        name: fractional.gpu.common
+        tasks_from: lock
+
 - name: Observe the GPU hosts
   hosts: "{{ 'gpu_nodes' if 'gpu_nodes' in groups else '!all' }}"
   gather_facts: false
@@ -30,6 +35,11 @@
   vars:
     __common_verb: install
   tasks:
+    - name: Clear up after a run that was cut off
+      ansible.builtin.import_role:
+        name: fractional.gpu.common
+        tasks_from: recover
+
     - name: Make the plan
       ansible.builtin.import_role:
         name: fractional.gpu.common
@@ -167,3 +177,14 @@
       ansible.builtin.import_role:
         name: fractional.gpu.common
         tasks_from: finish
+
+- name: Unlock the cluster
+  hosts: localhost
+  gather_facts: false
+  tags: [always]
+  vars_files: [vars/controller.yml]
+  tasks:
+    - name: Unlock the cluster
+      ansible.builtin.import_role:
+        name: fractional.gpu.common
+        tasks_from: unlock

@@ -13,6 +13,11 @@
         name: fractional.gpu.common
         tasks_from: inventory
 
+    - name: Lock the cluster
+      ansible.builtin.import_role:
+        name: fractional.gpu.common
+        tasks_from: lock
+
 - name: Observe the GPU hosts
   hosts: "{{ 'gpu_nodes' if 'gpu_nodes' in groups else '!all' }}"
   gather_facts: false
@@ -30,6 +35,11 @@
   vars:
     __common_verb: uninstall
   tasks:
+    - name: Clear up after a run that was cut off
+      ansible.builtin.import_role:
+        name: fractional.gpu.common
+        tasks_from: recover
+
     - name: Make the plan
       ansible.builtin.import_role:
         name: fractional.gpu.common
@@ -102,3 +112,14 @@
       loop_control:
         loop_var: __common_role
       when: __common_host.prepared | default(false)
+
+- name: Unlock the cluster
+  hosts: localhost
+  gather_facts: false
+  tags: [always]
+  vars_files: [vars/controller.yml]
+  tasks:
+    - name: Unlock the cluster
+      ansible.builtin.import_role:
+        name: fractional.gpu.common
+        tasks_from: unlock

@@ -7,6 +7,7 @@ from ansible import constants
 from ansible.plugins.action import ActionBase
 
 from ...gpushare import image
+from ..module_utils._secrets import scrubbed
 
 
 class ActionModule(ActionBase):
@@ -26,5 +27,5 @@ class ActionModule(ActionBase):
                 image.write_archive(archive, architecture, registry)
         except image.BuildError as error:
             hint = "The mirror is gpu_sharing_registry; gpu_sharing_image takes a ready image instead."
-            return {"failed": True, "msg": f"{error}\n{hint}"}
+            return {"failed": True, "msg": scrubbed(f"{error}\n{hint}")}
         return {"changed": needs_push, "archives": {architecture: str(path) for architecture, path in archives.items()}}

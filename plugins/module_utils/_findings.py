@@ -7,6 +7,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from ._secrets import scrubbed
+
 ERROR, WARNING, NOTE = "error", "warning", "note"
 
 
@@ -18,6 +20,10 @@ class Finding:
     message: str
     fix: str
 
+    def __post_init__(self) -> None:
+        # It may quote a program, which may quote an address.
+        object.__setattr__(self, "message", scrubbed(self.message))
+
     def __str__(self) -> str:
         return f"{self.where}: {self.message} {self.fix} [{self.code}]"
 
@@ -26,7 +32,7 @@ class GpuError(Exception):
     """Its text names the cause and the way out. `result` is added to the module's failure."""
 
     def __init__(self, message: str, **result: Any) -> None:
-        super().__init__(message)
+        super().__init__(scrubbed(message))
         self.result = result
 
 

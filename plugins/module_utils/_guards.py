@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from . import _clouds, _goals, _marks, _operator_guards, _releases, _steps, _takeover_guards
+from . import _clouds, _goals, _history, _marks, _operator_guards, _releases, _steps, _takeover_guards
 from ._findings import ERROR, NOTE, WARNING, Finding, listing
 from ._installed import Installed
 from ._names import OVERRIDE_ANNOTATION, PROFILE_LABEL, STRATEGY_LABEL
@@ -107,11 +107,10 @@ def _cluster(installed: Installed) -> Iterator[Finding]:
             ERROR, "foreign-release", "cluster", message, "Keep managing it with Helm, or uninstall it first."
         )
     for name, release in installed.releases.items():
-        if release.status.startswith(("pending", "uninstalling")):
+        if _history.is_cut_off(release.status):
             message = f"Helm has it as {release.status}: another run is at work, or one was cut off."
-            secret = f"sh.helm.release.v1.{name}.v{release.revision}"
-            fix = f"If none is at work, run `kubectl -n {namespace} delete secret {secret}` and try again."
-            yield Finding(ERROR, "release-pending", f"release {name}", message, fix)
+            fix = "If none is at work, install and uninstall take it up from there."
+            yield Finding(WARNING, "release-pending", f"release {name}", message, fix)
 
 
 def _pools(plan: Plan, seen: Observation, installed: Installed, request: Request, steps: Steps) -> Iterator[Finding]:

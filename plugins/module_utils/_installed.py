@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from . import _controllers, _fields, _operator, _stack
+from . import _controllers, _fields, _history, _operator, _stack
 from ._cluster import ApiError, Cluster, Object
 from ._controllers import Controller
 from ._findings import GpuError
@@ -88,9 +88,7 @@ class Installed:
 
     def is_foreign(self, item: Object | None) -> bool:
         """Whether it is there, but not as part of our base release."""
-        notes = mapping(item, "metadata", "annotations")
-        owner = notes.get("meta.helm.sh/release-namespace"), notes.get("meta.helm.sh/release-name")
-        return item is not None and owner != (self.namespace_name, BASE)
+        return item is not None and not _history.belongs_to(item, self.namespace_name, BASE)
 
     def foreign(self, program: str) -> list[str]:
         """Other people's DaemonSets that run this program."""

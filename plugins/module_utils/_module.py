@@ -2,17 +2,29 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
+from . import _turn
 from ._findings import GpuError
 
 HOST_OPTIONS = {"settings": {"type": "dict", "required": True}}
+Work = Callable[[dict[str, Any], bool], Mapping[str, Any]]
+_HOST_PATIENCE_SECONDS = 900
 
 
-def run(argument_spec: Mapping[str, Any], work: Callable[[dict[str, Any], bool], Mapping[str, Any]]) -> None:
+def change_host(argument_spec: Mapping[str, Any], work: Work) -> None:
+    def in_turn(params: dict[str, Any], check_mode: bool) -> Mapping[str, Any]:
+        with contextlib.nullcontext() if check_mode else _turn.taken(_HOST_PATIENCE_SECONDS):
+            return work(params, check_mode)
+
+    run(argument_spec, in_turn)
+
+
+def run(argument_spec: Mapping[str, Any], work: Work) -> None:
     """`work` takes the parameters and whether this is check mode. Its `warnings` become Ansible's."""
     module = AnsibleModule(argument_spec=dict(argument_spec), supports_check_mode=True)
     try:

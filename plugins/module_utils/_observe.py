@@ -89,13 +89,17 @@ def unfinished_pods(cluster: Cluster, node: str | None = None) -> list[Object]:
     return cluster.list("/api/v1/pods", fieldSelector=f"status.phase!=Succeeded,status.phase!=Failed{on_node}")
 
 
-def observe(nodes: Sequence[Object], pods: Sequence[Object], hosts: Sequence[Host]) -> Observation:
-    host_of, findings = _pair(nodes, hosts)
+def by_node(pods: Sequence[Object]) -> dict[str, list[Object]]:
+    """Those that have no node yet are under the empty name."""
     pods_on: dict[str, list[Object]] = {}
     for pod in pods:
         pods_on.setdefault(str(dig(pod, "spec", "nodeName") or ""), []).append(pod)
+    return pods_on
 
-    views = {}
+
+def observe(nodes: Sequence[Object], pods: Sequence[Object], hosts: Sequence[Host]) -> Observation:
+    host_of, findings = _pair(nodes, hosts)
+    pods_on, views = by_node(pods), {}
     for node in sorted(nodes, key=name_of):
         view = view_of(node, host_of.get(name_of(node)), pods_on.get(name_of(node), ()))
         views[view.name] = view

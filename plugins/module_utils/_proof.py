@@ -9,13 +9,14 @@ import secrets
 import signal
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from random import Random
 
-from . import _preflight, _probe, _trials, _trouble
+from . import _preflight, _probe, _sampling, _trials, _trouble
 from ._cluster import ApiError, Cluster, Object
 from ._findings import GpuError, listing
 from ._names import NO_ROOM, NODE_CLOSED
 from ._objects import dig, is_ready, is_unfinished, name_of
-from ._observe import unfinished_pods
+from ._observe import by_node, unfinished_pods
 from ._stack import RUNTIME_CLASS
 from ._trials import PASSING, PROBE_LABEL, Probe, Trial, Verdict
 from ._wait import polls, until
@@ -40,11 +41,16 @@ Sequel = Callable[[Cluster, Setup, str, Sequence[tuple[Trial, Verdict]]], list[V
 
 
 def prove(
-    cluster: Cluster, setup: Setup, names: Sequence[str] | None, sequel: Sequel | None = None
-) -> dict[str, Verdict]:
+    cluster: Cluster, setup: Setup, names: Sequence[str] | None, sequel: Sequel | None = None, sample: int = 0
+) -> tuple[dict[str, Verdict], dict[str, list[str]]]:
+    """The verdicts, and by profile the nodes that the sample has left out. What fails without a pod never is."""
     _preflight.require_rights(cluster, setup.namespace, _preflight.TO_VERIFY)
     nodes, before = _published(cluster, names)
-    designs = {name_of(node): _trials.design(node, before) for node in nodes}
+    pods_on = by_node(before)
+    designs = {name_of(node): _trials.design(node, pods_on.get(name_of(node), [])) for node in nodes}
+    untested = _sampling.left_out({n: d for n, d in designs.items() if isinstance(d, list)}, sample, Random())
+    for name in (name for names in untested.values() for name in names):
+        del designs[name]
     trials = [trial for design in designs.values() if isinstance(design, list) for trial in design]
 
     if not any(trial.wanted for trial in trials):
@@ -58,15 +64,16 @@ def prove(
             verdicts = [_trials.judge(trial, running) for trial in trials]
             passed = [pair for pair in zip(trials, verdicts) if pair[1].verdict in PASSING]
             if sequel and passed:
-                _remove_probes(cluster, setup.namespace, f"{PROBE_LABEL}={run}")
+                remove_probes(cluster, setup.namespace, f"{PROBE_LABEL}={run}")
                 _published(cluster, list(designs))
                 revised = iter(sequel(cluster, setup, run, passed))
                 verdicts = [next(revised) if verdict.verdict in PASSING else verdict for verdict in verdicts]
     in_order = iter(verdicts)
-    return {
+    by_name = {
         name: _trials.worst([next(in_order) for _ in design]) if isinstance(design, list) else design
         for name, design in designs.items()
     }
+    return by_name, untested
 
 
 def still_running(cluster: Cluster, before: Sequence[Object]) -> list[Object]:
@@ -127,7 +134,7 @@ def probe_pod(setup: Setup, run: str, name: str, trial: Trial, seconds: int | No
     }
 
 
-def _remove_probes(cluster: Cluster, namespace: str, selector: str) -> None:
+def remove_probes(cluster: Cluster, namespace: str, selector: str) -> None:
     pods = f"/api/v1/namespaces/{namespace}/pods"
     for _ in polls(REMOVAL_SECONDS):
         left = cluster.list(pods, labelSelector=selector)
@@ -151,7 +158,8 @@ def _published(cluster: Cluster, names: Sequence[str] | None) -> tuple[list[Obje
             raise GpuError(f"There is no node {listing(strangers)}. The nodes are {listing(map(name_of, nodes))}.")
         nodes = _trials.nodes_to_test(nodes) if names is None else [n for n in nodes if name_of(n) in names]
         pods = unfinished_pods(cluster) if nodes else []
-        if all(_trials.is_published(node, pods) for node in nodes if is_ready(node)):
+        pods_on = by_node(pods)
+        if all(_trials.is_published(node, pods_on.get(name_of(node), [])) for node in nodes if is_ready(node)):
             break
     return nodes, pods
 
@@ -176,7 +184,7 @@ def _run(cluster: Cluster, setup: Setup) -> Iterator[str]:
     finally:
         for number in _SIGNALS:
             signal.signal(number, signal.SIG_IGN)
-        _remove_probes(cluster, setup.namespace, f"{PROBE_LABEL}={run}")
+        remove_probes(cluster, setup.namespace, f"{PROBE_LABEL}={run}")
         if borrowed:
             cluster.delete(namespace)
             until(lambda: not cluster.get(namespace), REMOVAL_SECONDS)
@@ -209,7 +217,7 @@ def _again_with_runtime_class(cluster: Cluster, setup: Setup, run: str, trials: 
         and any(_probe.NO_LIBRARY in (p.failure or "") for p in trial.probes)
     ]
     if empty_handed and cluster.get(f"/apis/node.k8s.io/v1/runtimeclasses/{RUNTIME_CLASS}"):
-        _remove_probes(cluster, setup.namespace, f"{PROBE_LABEL}={run}")
+        remove_probes(cluster, setup.namespace, f"{PROBE_LABEL}={run}")
         for trial in empty_handed:
             trial.runtime_class = RUNTIME_CLASS
         start(cluster, setup, run, empty_handed, probe_pod)

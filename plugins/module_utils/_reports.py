@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -18,15 +18,22 @@ NO_GPU_NODE = "no GPU node was found to test"
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
 
-def summary(verdicts: Mapping[str, Verdict]) -> dict[str, Any]:
+def summary(verdicts: Mapping[str, Verdict], untested: Mapping[str, Sequence[str]] | None = None) -> dict[str, Any]:
     if not verdicts:
         return {"verdict": UNPROVEN, "reason": NO_GPU_NODE, "nodes": {}}
     problems = [f"node {name} ({v.verdict}): {v.reason}" for name, v in verdicts.items() if v.verdict not in PASSING]
     return {
         "verdict": worst(list(verdicts.values())).verdict,
-        "reason": "\n".join(problems) or "every node tested does what its profile says",
+        "reason": "\n".join([*(problems or ["every node tested does what its profile says"]), *_sampled(untested)]),
+        **({"untested": untested} if untested else {}),
         "nodes": {name: asdict(verdict) for name, verdict in verdicts.items()},
     }
+
+
+def _sampled(untested: Mapping[str, Sequence[str]] | None) -> list[str]:
+    counts = ", ".join(f"{len(names)} of profile {profile}" for profile, names in (untested or {}).items())
+    way_out = "gpu_sharing_verify_sample: 0 tests all."
+    return [f"This was a sample. Nodes that offer their slots but ran no probe: {counts}. {way_out}"] if counts else []
 
 
 def aborted(error: GpuError) -> dict[str, Any]:
@@ -35,13 +42,16 @@ def aborted(error: GpuError) -> dict[str, Any]:
 
 def as_table(result: Mapping[str, Any]) -> list[str]:
     rows = [[name, node["verdict"], node["reason"]] for name, node in result["nodes"].items()]
-    return table(["NODE", "VERDICT", "EVIDENCE"], rows or [["-", result["verdict"], result["reason"]]])
+    lines = table(["NODE", "VERDICT", "EVIDENCE"], rows or [["-", result["verdict"], result["reason"]]])
+    return [*lines, *_sampled(result.get("untested"))]
 
 
 def as_junit(result: Mapping[str, Any]) -> str:
     cases = result["nodes"] or {"cluster": result}
     failures = sum(case["verdict"] not in PASSING for case in cases.values())
-    counts = {"tests": str(len(cases)), "failures": str(failures), "errors": "0"}
+    untested = [name for names in result.get("untested", {}).values() for name in names]
+    counts = {"tests": str(len(cases) + len(untested)), "failures": str(failures), "errors": "0"}
+    counts.update({"skipped": str(len(untested))} if untested else {})
     root = ElementTree.Element("testsuites", counts)
     suite = ElementTree.SubElement(root, "testsuite", counts, name="fractional.gpu.verify")
     for name, case in cases.items():
@@ -50,6 +60,9 @@ def as_junit(result: Mapping[str, Any]) -> str:
         if case["verdict"] not in PASSING:
             ElementTree.SubElement(element, "failure", type=case["verdict"], message=reason)
         ElementTree.SubElement(element, "system-out").text = reason
+    for name in untested:
+        element = ElementTree.SubElement(suite, "testcase", classname="gpu-sharing", name=name)
+        ElementTree.SubElement(element, "skipped", message="not in this run's sample")
     ElementTree.indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, encoding="unicode")}\n'
 

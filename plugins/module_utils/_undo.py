@@ -12,13 +12,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Optional
 
+from . import _secrets
 from ._findings import GpuError
 
 RECORD = Path("/var/lib/fractional-gpu/undo.json")
-RECORD_VERSION = 1
+# 2 is written only once a copy has marks in place of passwords, which an older release would put into the file.
+RECORD_VERSION = 2
 # None stands for no file.
 Content = Optional[bytes]
 Files = Mapping[str, Content]
+_SIDES = ("before", "after")
 
 
 def load(record: Path = RECORD) -> dict[str, Any]:
@@ -28,7 +31,7 @@ def load(record: Path = RECORD) -> dict[str, Any]:
             raise GpuError(f"{record} is from a newer fractional.gpu. Use that release.")
         return {**content, "images": list(content["images"]), "parts": dict(content.get("parts", {}))}
     except FileNotFoundError:
-        return {"version": RECORD_VERSION, "images": [], "parts": {}}
+        return {"version": 1, "images": [], "parts": {}}
     except (OSError, ValueError, LookupError, TypeError) as error:
         raise GpuError(f"The undo record {record} cannot be read ({error}). Correct or remove it.") from error
 
@@ -81,6 +84,9 @@ class Ledger:
     def update(self, **changes: object) -> None:
         content = load(self._record)
         part = {name: entry for name, entry in {**self.entries(), **changes}.items() if entry}
+        copies = [entry[side] for entry in part.get("files", {}).values() for side in _SIDES if entry[side]]
+        if any(_secrets.has_marks(read(self._copy(digest))) for digest in copies):
+            content["version"] = RECORD_VERSION
         content["parts"] = {name: entry for name, entry in {**content["parts"], self._part: part}.items() if entry}
         save(content, self._record)
 
@@ -91,17 +97,17 @@ class Ledger:
         entry, before = files.get(str(path)), read(path)
         if entry:
             try:
-                entry["before"] = self._keep(self._without_ours(entry, before))
+                entry["before"] = self._keep(self._without_ours(entry, before), content)
             except _Tangled:
                 entry["tangled"] = True
         else:
             status = path.stat() if before is not None else None
             entry = {
-                "before": self._keep(before),
+                "before": self._keep(before, content),
                 "status": [stat.S_IMODE(status.st_mode), status.st_uid, status.st_gid] if status else [0o644],
                 "folders": [str(folder) for folder in path.parents if not folder.exists()],
             }
-        self.set("files", {**files, str(path): {**entry, "after": self._keep(content)}})
+        self.set("files", {**files, str(path): {**entry, "after": self._keep(content, content)}})
 
     def write(self, files: Files) -> None:
         for name, content in files.items():
@@ -134,8 +140,10 @@ class Ledger:
         return files, warnings
 
     def _without_ours(self, entry: Mapping[str, Any], now: Content) -> Content:
-        before, after = (self._copy(entry[side]).read_bytes() if entry[side] else None for side in ("before", "after"))
-        if now == before or (now == after and not entry.get("tangled")):
+        before, after = (
+            _secrets.unmasked(self._copy(entry[side]).read_bytes(), now) if entry[side] else None for side in _SIDES
+        )
+        if now == before or (now == after and not entry.get("tangled") and not _secrets.has_marks(before)):
             return before
         # Whoever has deleted the file, or made it anew, has taken our edit out.
         if now is None or after is None:
@@ -143,12 +151,16 @@ class Ledger:
         # What was added to a file of ours builds on our lines.
         if before is None or entry.get("tangled"):
             raise _Tangled
-        return b"".join(_reverted(*(text.splitlines(keepends=True) for text in (before, after, now))))
+        original = b"".join(_reverted(*(text.splitlines(keepends=True) for text in (before, after, now))))
+        if _secrets.has_marks(original):
+            raise _Tangled
+        return original
 
-    def _keep(self, content: Content) -> str | None:
-        """Copies are apart from the record and for root alone: a runtime's config can hold passwords."""
+    def _keep(self, content: Content, written: Content) -> str | None:
+        """Passwords stay in the file alone. As we may not know one for what it is, copies are only for root."""
         if content is None:
             return None
+        content = _secrets.masked(content, written)
         digest = hashlib.sha256(content).hexdigest()
         self._record.parent.mkdir(mode=0o755, exist_ok=True)
         self._record.with_name("files").mkdir(mode=0o700, exist_ok=True)

@@ -35,4 +35,4 @@ def work(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    _module.run(ARGUMENTS, work)
+    _module.change_host(ARGUMENTS, work)

@@ -31,6 +31,13 @@ options:
     description: The nodes to test. The default is those with a profile or, if none has one, all that show a GPU.
     type: list
     elements: str
+  sample:
+    description:
+      - Start pods on at most this many nodes of each profile, drawn anew in each run. V(0) is all.
+      - Every node must still be Ready and offer its slots.
+    type: int
+    default: 0
+    version_added: 0.2.0
   namespace:
     description: Where the pods run. If it does not exist, it is created for the test and removed again.
     type: str
@@ -106,6 +113,11 @@ nodes:
           description: One pod's median rate with no other pod of the test on this GPU. Null if it was not measured.
           type: float
           returned: for dcgmproftester
+untested:
+  description: By profile, the nodes that O(sample) has left out.
+  type: dict
+  returned: if there are any
+  version_added: 0.2.0
 table: {description: The verdicts as lines of text for people., type: list, elements: str, returned: with a verdict}
 """
 
@@ -123,6 +135,7 @@ ARGUMENTS = {
     "workload": {"type": "str", "choices": [_workloads.PROBE, *_workloads.WORKLOADS], "default": _workloads.PROBE},
     "workload_image": {"type": "str"},
     "nodes": {"type": "list", "elements": "str"},
+    "sample": {"type": "int", "default": 0},
     "namespace": {"type": "str", "default": "gpu-sharing"},
     "registry": {"type": "str"},
     "image_pull_secrets": {"type": "list", "elements": "str", "default": []},
@@ -143,9 +156,8 @@ def work(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
         workload = _workloads.choose(params["workload"], params["registry"], params["workload_image"])
         sequel = functools.partial(_load.measure, workload)
     try:
-        result = _reports.summary(
-            _proof.prove(Cluster(params["kubeconfig"], params["context"]), setup, params["nodes"], sequel)
-        )
+        cluster = Cluster(params["kubeconfig"], params["context"])
+        result = _reports.summary(*_proof.prove(cluster, setup, params["nodes"], sequel, params["sample"]))
     except GpuError as error:
         # A pipeline must not find an earlier run's report in place of this failure.
         _reports.write(_reports.aborted(error), params["json_file"], params["junit_file"])

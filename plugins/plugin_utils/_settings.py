@@ -19,11 +19,13 @@ ROOT = Path(__file__).parents[2]
 PREFIX = "gpu_sharing_"
 _FOR_HOSTS = "driver driver_branch driver_module driver_upgrade toolkit toolkit_version default_runtime remove_packages"
 HOST_VARIABLES = tuple(PREFIX + name for name in ["node_name", *_FOR_HOSTS.split()])
+_ADDRESSES = tuple(PREFIX + name for name in ("registry", "image", "image_push", "verify_image"))
 _FORMS = {
     "namespace": (r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", "gpu-sharing"),
     "registry": (r"[A-Za-z0-9][A-Za-z0-9.-]*(:\d+)?(/[a-z0-9._-]+)*/?", "mirror.example.com, with no scheme"),
     "image": (r"[A-Za-z0-9][A-Za-z0-9._:@-]*(/[A-Za-z0-9._:@-]+)*", "registry.example.com/team/gpushare:0.1.0"),
     "timeout": (r"[1-9]\d{0,4}", "300"),
+    "verify_sample": (r"\d+", "10"),
     "driver_branch": (r"[4-9]\d[05]", "580"),
     "toolkit_version": (r"\d+\.\d+\.\d+", "1.20.0"),
 }
@@ -78,6 +80,11 @@ def _checked(name: str, option: Mapping[str, Any], value: Any) -> Any:
         return option.get("default")
     if name == "gpu_sharing_profiles":
         return value  # Their own parser says more.
+    if name == "gpu_sharing_kubeconfig" and isinstance(value, str) and re.search(r"\n|^\s*\{|^[\w+/=]{256,}$", value):
+        raise GpuError("it holds a kubeconfig's content.", fix="Put that into a file, and give its path.")
+    if name in _ADDRESSES and re.search(r"@(?!sha\d+:)", str(value)):
+        fix = "Log in with `crane auth login` and `helm registry login`, and give pods gpu_sharing_image_pull_secrets."
+        raise GpuError("it holds a login.", fix=fix)
     kind = option["type"]
     wanted = f"Write {'a list' if kind == 'list' else 'a mapping' if kind == 'dict' else f'one {kind} value'}."
     result = ArgumentSpecValidator({name: {k: v for k, v in option.items() if k in ("type", "elements")}}).validate(

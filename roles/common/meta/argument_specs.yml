@@ -92,6 +92,10 @@ argument_specs:
       gpu_sharing_verify_junit:
         description: Write the proof's verdicts to this file as JUnit XML.
         type: path
+      gpu_sharing_verify_sample:
+        description: The proof starts pods on at most this many nodes of each profile. 0 is all.
+        type: int
+        default: 10
       gpu_sharing_verify_workload:
         description: What the proof runs after its probes, on the nodes that passed.
         type: str

@@ -6,6 +6,7 @@
     context: "{{ __verify_settings.context }}"
     namespace: "{{ __verify_settings.namespace }}"
     nodes: "{{ __verify_plan.steps.verify | default(omit) }}"
+    sample: "{{ __verify_settings.verify_sample }}"
     workload: "{{ __verify_settings.verify_workload }}"
     workload_image: "{{ __verify_settings.verify_image }}"
     registry: "{{ __verify_settings.registry }}"

@@ -1,0 +1,66 @@
+"""Clears away what a run that was cut off has left in the way of the next."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from . import _history, _marks, _proof
+from ._cluster import ApiError, Cluster
+from ._objects import dig, labels_of, name_of
+from ._stack import OPERATOR, RELEASES, kind_of
+from ._trials import PROBE_LABEL
+from ._wait import until
+
+
+def recover(cluster: Cluster, namespace: str, removes: bool, timeout: int) -> list[str]:
+    """Returns what it did."""
+    done: list[str] = []
+    try:
+        for step in _steps(cluster, namespace, removes, timeout):
+            done.append(step)
+    except ApiError as error:
+        # The plan comes next, and names all the rights that are missing.
+        if error.status != 403:
+            raise
+    return done
+
+
+def _steps(cluster: Cluster, name: str, removes: bool, timeout: int) -> Iterator[str]:
+    path = f"/api/v1/namespaces/{name}"
+    namespace = cluster.get(path)
+    if dig(namespace, "status", "phase") == "Terminating" and until(lambda: not cluster.get(path), timeout):
+        yield f"waited until the namespace {name} had gone"
+        return
+    if _marks.record_of(namespace) is None:
+        return
+    if cluster.list(f"{path}/pods", metadata_only=True, labelSelector=PROBE_LABEL):
+        # They hold slots, and would count as somebody's workloads.
+        _proof.remove_probes(cluster, name, PROBE_LABEL)
+        yield "removed the probes of an earlier proof"
+    unsound = cluster.list(f"{path}/secrets", True, labelSelector="owner=helm,status notin (deployed,superseded)")
+    for release in sorted({labels_of(secret).get("name", "") for secret in unsound}):
+        if kind_of(release) in (*RELEASES, OPERATOR):
+            yield from _mend_release(cluster, name, release, removes)
+
+
+def _mend_release(cluster: Cluster, namespace: str, release: str, removes: bool) -> Iterator[str]:
+    secrets = f"/api/v1/namespaces/{namespace}/secrets"
+    revisions = _history.in_order(cluster.list(secrets, labelSelector=f"owner=helm,name={release}"))
+    status = _history.status_of(revisions[-1])
+    if _history.is_cut_off(status):
+        cluster.call("PUT", f"{secrets}/{name_of(revisions[-1])}", _history.as_failed(revisions[-1]))
+        yield f"marked the Helm release {release}, which was left {status}, as failed"
+    for part in sorted(_history.strays(revisions, removes), key=str):
+        path = _path(cluster, part, namespace)
+        if path and _history.belongs_to(cluster.get(path), namespace, release):
+            cluster.delete(path)
+            yield f"removed the {part.kind} {part.name}, which the Helm release {release} no longer has"
+
+
+def _path(cluster: Cluster, part: _history.Part, namespace: str) -> str | None:
+    api = f"/apis/{part.api_version}" if "/" in part.api_version else f"/api/{part.api_version}"
+    for kind in dig(cluster.get(api), "resources") or []:
+        if kind["kind"] == part.kind and "/" not in kind["name"]:
+            scope = f"/namespaces/{part.namespace or namespace}" if kind["namespaced"] else ""
+            return f"{api}{scope}/{kind['name']}/{part.name}"
+    return None

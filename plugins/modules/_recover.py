@@ -1,0 +1,37 @@
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: _recover
+short_description: Clear away what a run that was cut off has left in the way
+description: Private to this collection's roles; it may change in any release.
+author: The fractional.gpu authors
+extends_documentation_fragment: fractional.gpu._cluster
+options:
+  verb: {description: The playbook that asks., type: str, choices: [install, uninstall], required: true}
+  namespace: {description: Our namespace., type: str, required: true}
+  timeout: {description: Seconds to wait., type: int, required: true}
+"""
+
+from typing import Any
+
+from ..module_utils import _module, _recovery
+from ..module_utils._cluster import CONNECTION_OPTIONS, Cluster
+
+ARGUMENTS = {
+    **CONNECTION_OPTIONS,
+    "verb": {"type": "str", "choices": ["install", "uninstall"], "required": True},
+    "namespace": {"type": "str", "required": True},
+    "timeout": {"type": "int", "required": True},
+}
+
+
+def work(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+    if check_mode:
+        return {}
+    cluster = Cluster(params["kubeconfig"], params["context"])
+    done = _recovery.recover(cluster, params["namespace"], params["verb"] == "uninstall", params["timeout"])
+    return {"changed": bool(done), "warnings": [f"An earlier run did not finish: {step}." for step in done]}
+
+
+if __name__ == "__main__":
+    _module.run(ARGUMENTS, work)

@@ -1,0 +1,123 @@
+"""A process beside ansible-playbook that holds the cluster's lock, as no task lasts as long as the run.
+
+It holds it for as long as the file `wanted` is in its folder, which Ansible removes at any orderly end.
+If the run is killed, its tasks may outlive it by a moment, so the lock is left to expire.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+from ..module_utils import _lock
+from ..module_utils._cluster import ApiError, Cluster
+from ..module_utils._findings import GpuError
+from ..module_utils._wait import until
+
+_WANTED, _RUNNING = "wanted", "running"
+
+
+def start(folder: Path, run: int, verb: str, kubeconfig: str | None, context: str | None) -> dict[str, Any]:
+    """`run` is the pid of ansible-playbook. Returns the task's result."""
+    # A play of the user's may have rescued an earlier playbook of ours.
+    stop(folder)
+    folder.mkdir(exist_ok=True)
+    (folder / _WANTED).touch()
+    holder = f"{verb} by {os.environ.get('USER') or os.getuid()}@{socket.gethostname()} (process {run})"
+    order = json.dumps([str(folder), run, holder, kubeconfig, context])
+    keeper = subprocess.Popen(
+        [sys.executable, "-B", "-m", "plugins.plugin_utils._keeper", order],
+        cwd=Path(__file__).parents[2],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        start_new_session=True,
+    )
+    with keeper.stdout or contextlib.nullcontext([]) as output:
+        *noise, answer = list(output) or [""]
+    try:
+        return dict(json.loads(answer))
+    except ValueError:
+        return {"failed": True, "msg": f"The cluster could not be locked: {''.join([*noise[-5:], answer])}"}
+
+
+def stop(folder: Path) -> None:
+    """Waits, as a container's end would take the keeper along."""
+    (folder / _WANTED).unlink(missing_ok=True)
+    until(lambda: not (folder / _RUNNING).exists(), _lock.EXPIRY_SECONDS)
+
+
+def main(name: str, run: int, holder: str, kubeconfig: str | None, context: str | None) -> None:
+    folder = Path(name)
+    try:
+        cluster = Cluster(kubeconfig, context)
+        dead = _lock.acquire(cluster, holder)
+    except GpuError as error:
+        if isinstance(error, ApiError) and error.status == 403:
+            unlocked = (
+                f"This user may not manage the Lease {_lock.NAME} in {_lock.NAMESPACE}, so nothing stops a second run. "
+                "Grant get, create, patch and delete on it."
+            )
+            _answer(warnings=[unlocked])
+        else:
+            _answer(failed=True, msg=str(error))
+        return
+    try:
+        (folder / _RUNNING).touch()
+        _answer(warnings=[f"An earlier run was cut off: {dead}. This one takes over."] if dead else [])
+        _keep(cluster, holder, folder, run)
+    finally:
+        (folder / _RUNNING).unlink(missing_ok=True)
+
+
+def _answer(**result: Any) -> None:
+    print(json.dumps(result), flush=True)
+    # The task reads until the pipe is closed.
+    for stream in (sys.stdout, sys.stderr):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def _keep(cluster: Cluster, holder: str, folder: Path, run: int) -> None:
+    renewed = time.monotonic()
+    while (folder / _WANTED).exists():
+        if not _is_alive(run) and (folder / _WANTED).exists():
+            return
+        if time.monotonic() - renewed >= _lock.RENEW_SECONDS:
+            renewed = time.monotonic()
+            # The API server may be on a host that is rebooting.
+            with contextlib.suppress(GpuError):
+                if not _lock.renew(cluster, holder):
+                    _interrupt(run)
+                    return
+        time.sleep(0.1)
+    with contextlib.suppress(GpuError):
+        _lock.release(cluster, holder)
+
+
+def _is_alive(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except OSError:
+        return False
+    return True
+
+
+def _interrupt(run: int) -> None:
+    """After a long sleep of this machine, say, the run's plan is no longer true."""
+    with contextlib.suppress(OSError), Path(f"/proc/{run}/fd/2").open("a") as screen:
+        screen.write("\nfractional.gpu: this run has lost the cluster's lock, and stops. Run it again.\n")
+    with contextlib.suppress(OSError):
+        os.kill(run, signal.SIGTERM)
+
+
+if __name__ == "__main__":
+    main(*json.loads(sys.argv[1]))

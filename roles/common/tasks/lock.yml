@@ -1,0 +1,5 @@
+---
+- name: Lock the cluster against a second run # noqa: run-once[task]
+  fractional.gpu._lock:
+    verb: "{{ __common_verb }}"
+  run_once: true

@@ -1,0 +1,9 @@
+---
+- name: Clear up after a run that was cut off
+  fractional.gpu._recover:
+    kubeconfig: "{{ __common_settings.kubeconfig }}"
+    context: "{{ __common_settings.context }}"
+    namespace: "{{ __common_settings.namespace }}"
+    timeout: "{{ __common_settings.timeout }}"
+    verb: "{{ __common_verb }}"
+  when: not __common_settings.files
