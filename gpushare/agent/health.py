@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
-from .hardware import Sighting
+from .hardware import AccessLost, NoDriver, Sighting
 
 # Faults of one program, after which the card is fine. NVIDIA's own plugin passes over the same.
 APPLICATION_XIDS = frozenset({13, 31, 43, 45, 68, 109})
@@ -18,6 +18,17 @@ class Health:
     def __init__(self) -> None:
         self.sightings: Sequence[Sighting] = ()
         self._last_xid: dict[str, tuple[int, float]] = {}
+
+    def survey(self, sight: Callable[[], Sequence[Sighting]]) -> str | None:
+        """Returns why the driver shows nothing. Raises AccessLost if it did before, as a new container cures that."""
+        try:
+            self.see(sight())
+        except NoDriver as error:
+            if self.sightings and isinstance(error, AccessLost):
+                raise
+            self.see([])
+            return str(error)
+        return None
 
     def see(self, sightings: Sequence[Sighting]) -> None:
         """A lost card does not say who it is, so it keeps the identity that it had in its place."""

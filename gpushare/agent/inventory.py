@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..slices import Card
 from .cdi import NVIDIA_KIND, CdiSpecs
-from .hardware import AccessLost, NoDriver, Nvml
+from .hardware import Nvml
 from .health import Health
 
 SURVEY_SECONDS = 5
@@ -60,13 +60,8 @@ class Inventory:
         if any(card.error for card in self._surveyed.cards):
             # Only a new session sees a card that has come back.
             self._nvml.close()
-        try:
-            self._health.see(self._nvml.survey())
-        except NoDriver as error:
-            if self._health.sightings and isinstance(error, AccessLost):
-                raise
-            self._health.see([])
-            return Stock(problem=str(error))
+        if problem := self._health.survey(self._nvml.survey):
+            return Stock(problem=problem)
         cards = tuple(seen.card for seen in self._health.sightings)
         names = self._cdi.names({seen.card.uuid: seen.minor for seen in self._health.sightings if seen.card.uuid})
         cdi_names = {card.key: names.get(card.uuid or "") for card in cards if card.uuid in names or self._by_variable}

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from .. import __version__, pods, service
 from ..agent import processes
-from ..agent.hardware import AccessLost, NoDriver, Nvml
+from ..agent.hardware import AccessLost, Nvml
 from ..agent.health import Health
 from ..agent.ledger import Checkpoint, Ledger, Unreadable
 from ..agent.pages import Pages
@@ -50,13 +50,8 @@ class Monitor:
             self._nvml.close()
         else:
             self._health.note(self._nvml.xids(), now)
-            try:
-                self._health.see(self._nvml.survey())
-            except NoDriver as error:
-                if self._health.sightings and isinstance(error, AccessLost):
-                    raise
-                self._health.see([])
-                return Scene(problem=str(error))
+            if no_driver := self._health.survey(self._nvml.survey):
+                return Scene(problem=no_driver)
         cards, faults = [seen.card for seen in self._health.sightings], self._health.faults(now)
         self._sensors.sample()
         labels = node["metadata"].get("labels", {})
