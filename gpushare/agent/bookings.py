@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from ..slices import Card
 from .ledger import Entry
 from .offers import Offer
-from .status import Holding, Key, Slots
+from .status import Holding, Slots
+from .usage import Key
 
 
 def slots(offers: Sequence[Offer]) -> dict[str, Slots]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from .processes import Process
-from .usage import Account
+from .usage import Account, Key
 
 # With a sample a second, that is three in a row.
 SUSTAINED_SECONDS = 1.8
@@ -33,12 +33,12 @@ class _Episode:
 
 class Judge:
     def __init__(self) -> None:
-        self._episodes: dict[tuple[str, str, str], _Episode] = {}
+        self._episodes: dict[Key, _Episode] = {}
         self._seen: set[tuple[str, Process]] = set()
         self._sampled = float("-inf")
 
     @property
-    def in_breach(self) -> set[tuple[str, str, str]]:
+    def in_breach(self) -> set[Key]:
         return {key for key, episode in self._episodes.items() if episode.named is not None}
 
     def consider(self, accounts: Iterable[Account], margin_mib: int, now: float) -> list[Breach]:

@@ -12,7 +12,7 @@ from ..slices import DEFAULT_MARGIN_MIB, Card, parse_mib
 from . import processes, usage
 from .breaches import STALE_SECONDS, Breach, Judge
 from .ledger import Entry
-from .usage import Account
+from .usage import Account, Key
 
 # An Event about the same thing is not repeated sooner.
 REMIND_SECONDS = 600
@@ -27,12 +27,12 @@ class Enforcer:
         self._reminders: dict[tuple[str, ...], float] = {}
         # These three are replaced, never changed, so that any thread may read them.
         self.accounts: Sequence[Account] = ()
-        self.breaches: Mapping[tuple[str, str, str], int] = {}
+        self.breaches: Mapping[Key, int] = {}
         # By pod UID. The extender evicts a pod each time that its number changes; the agent may touch no pod.
         self.evictions: Mapping[str, int] = {}
 
     @property
-    def over_limit(self) -> set[tuple[str, str, str]]:
+    def over_limit(self) -> set[Key]:
         return self._judge.in_breach
 
     def sample(

@@ -10,10 +10,7 @@ from ..names import STATUS_VERSION
 from ..slices import Card
 from .processes import Process, Program
 from .sensors import Point, Reading
-from .usage import Account
-
-# Card UUID, pod UID and container.
-Key = tuple[str, str, str]
+from .usage import Account, Key
 
 
 class Slots(NamedTuple):

@@ -12,6 +12,9 @@ from .foreign import booked_mib
 from .ledger import Entry
 from .processes import Process
 
+# Card UUID, pod UID and container.
+Key = tuple[str, str, str]
+
 
 class Account(NamedTuple):
     """One container on one card. Without a pod it stands for the processes that belong to none."""
@@ -32,16 +35,14 @@ class Account(NamedTuple):
         return sum(self.processes.values())
 
     @property
-    def key(self) -> tuple[str, str, str]:
+    def key(self) -> Key:
         return self.uuid, self.pod.uid if self.pod else "", self.container
 
 
-def by_container(
-    uses: Mapping[str, Mapping[Process, int]], pods: Mapping[str, Pod]
-) -> dict[tuple[str, str, str], dict[Process, int]]:
-    """By card UUID, pod UID and container; the last two are empty for a process of no pod."""
+def by_container(uses: Mapping[str, Mapping[Process, int]], pods: Mapping[str, Pod]) -> dict[Key, dict[Process, int]]:
+    """Pod and container are empty in the key of a process of no pod."""
     owners = {runtime_id: (pod.uid, name) for pod in pods.values() for runtime_id, name in pod.containers.items()}
-    used: dict[tuple[str, str, str], dict[Process, int]] = defaultdict(dict)
+    used: dict[Key, dict[Process, int]] = defaultdict(dict)
     for uuid, on_card in uses.items():
         for process, mib in on_card.items():
             owner = next((owners[found] for found in reversed(process.container_ids) if found in owners), ("", ""))
@@ -57,7 +58,7 @@ def accounts(
     limited = {(entry.pod, entry.container) for entry in entries if entry.slices}
     foreign = {(entry.pod, entry.container) for entry in entries if not entry.slices and booked_mib(entry, cards, ())}
 
-    booked: Counter[tuple[str, str, str]] = Counter()
+    booked: Counter[Key] = Counter()
     for entry in entries:
         for card, mib in entry.mib_per_card.items():
             if card in uuids and entry.pod in pods:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from ..agent.ledger import Checkpoint
 from ..agent.processes import Process
 from ..agent.sensors import Reading
-from ..agent.status import Holding, Key, Scene, Slots
-from ..agent.usage import Account, by_container
+from ..agent.status import Holding, Scene, Slots
+from ..agent.usage import Account, Key, by_container
 from ..pods import Pod
 from ..slices import Card
 
