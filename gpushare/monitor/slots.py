@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from ..agent.ledger import Checkpoint
@@ -20,6 +20,43 @@ class _Device(NamedTuple):
     memory_mib: int | None
 
 
+class _Booking(NamedTuple):
+    resource: str
+    ids: list[str]
+
+
+class _Listing:
+    """What the plugin has listed of the node's devices. An ID is a device's name and, after `::`, a replica."""
+
+    def __init__(self, devices: Mapping[str, _Device], checkpoint: Checkpoint, under_mps: bool) -> None:
+        self._devices, self._under_mps = devices, under_mps
+        self.pairs = {
+            (resource, each)
+            for resource, ids in checkpoint.registered.items()
+            for each in ids or ()
+            if _is_gpu(resource) and _name(each) in devices
+        }
+        self._replicas = Counter(_name(each) for _, each in self.pairs)
+
+    def mib_of(self, device_id: str) -> int | None:
+        whole, replicas = self._devices[_name(device_id)].memory_mib, self._replicas[_name(device_id)]
+        if "::" not in device_id:
+            return whole
+        return whole // replicas if self._under_mps and whole and replicas else None
+
+    def slots(self, taken: Collection[str]) -> dict[str, Slots]:
+        on_card = defaultdict(list)
+        for resource, each in sorted(self.pairs):
+            on_card[self._devices[_name(each)].card].append((resource, each))
+        found = {}
+        for uuid, pairs in on_card.items():
+            names = ",".join(dict.fromkeys(resource for resource, _ in pairs))
+            free = sum(each not in taken for _, each in pairs)
+            sizes = {self.mib_of(each) for _, each in pairs}
+            found[uuid] = Slots(names, len(pairs), free, sizes.pop() if len(sizes) == 1 else None)
+        return found
+
+
 def scene(
     cards: Sequence[Card],
     readings: Mapping[str, Reading],
@@ -29,41 +66,10 @@ def scene(
     under_mps: bool,
 ) -> Scene:
     devices = _devices(cards, readings)
-    # An ID is a device's name, and after `::` the number of its replica.
-    listed = {
-        (resource, each) for resource, ids in checkpoint.registered.items() if _is_gpu(resource) for each in ids or ()
-    }
-    listed = {pair for pair in listed if _name(pair[1]) in devices}
-    replicas = Counter(_name(each) for _, each in listed)
-
-    def mib_of(device_id: str) -> int | None:
-        whole = devices[_name(device_id)].memory_mib
-        if "::" not in device_id:
-            return whole
-        return whole // replicas[_name(device_id)] if under_mps and whole and replicas[_name(device_id)] else None
-
-    held: dict[Key, tuple[str, list[str]]] = {}
-    for entry in checkpoint.entries.values():
-        for each in entry.ids if entry.pod in pods and _is_gpu(entry.resource) else ():
-            if _name(each) in devices:
-                held.setdefault((devices[_name(each)].card, entry.pod, entry.container), (entry.resource, []))[
-                    1
-                ].append(each)
-    taken = {each for _, ids in held.values() for each in ids}
-
-    on_card = defaultdict(list)
-    for resource, each in sorted(listed):
-        on_card[devices[_name(each)].card].append((resource, each))
-    slots = {}
-    for uuid, pairs in on_card.items():
-        sizes = {mib_of(each) for _, each in pairs}
-        names = ",".join(dict.fromkeys(resource for resource, _ in pairs))
-        slots[uuid] = Slots(
-            names, len(pairs), sum(each not in taken for _, each in pairs), sizes.pop() if len(sizes) == 1 else None
-        )
+    listing, held = _Listing(devices, checkpoint, under_mps), _held(devices, checkpoint, pods)
 
     def booked_mib(key: Key) -> int | None:
-        sizes = [mib_of(each) for each in held[key][1]] if key in held else [None]
+        sizes = [listing.mib_of(each) for each in held[key].ids] if key in held else [None]
         return None if None in sizes else sum(size or 0 for size in sizes)
 
     used = by_container(uses, pods)
@@ -72,12 +78,26 @@ def scene(
         for key in {**held, **used}
     ]
     has_instances = any(reading.instances for reading in readings.values())
-    is_sliced = any("::" in each for _, each in listed)
+    is_sliced = any("::" in each for _, each in listing.pairs)
     strategy = "mig" if has_instances else "mps" if under_mps else "time-slicing" if is_sliced else "exclusive"
-    holdings = {key: Holding(resource, len(ids)) for key, (resource, ids) in held.items()}
     return Scene(
-        strategy if listed else None, cards, slots=slots, accounts=accounts, holdings=holdings, readings=readings
+        strategy if listing.pairs else None,
+        cards,
+        slots=listing.slots({each for booking in held.values() for each in booking.ids}),
+        accounts=accounts,
+        holdings={key: Holding(booking.resource, len(booking.ids)) for key, booking in held.items()},
+        readings=readings,
     )
+
+
+def _held(devices: Mapping[str, _Device], checkpoint: Checkpoint, pods: Mapping[str, Pod]) -> dict[Key, _Booking]:
+    held: dict[Key, _Booking] = {}
+    for entry in checkpoint.entries.values():
+        for each in entry.ids if entry.pod in pods and _is_gpu(entry.resource) else ():
+            if device := devices.get(_name(each)):
+                key = device.card, entry.pod, entry.container
+                held.setdefault(key, _Booking(entry.resource, [])).ids.append(each)
+    return held
 
 
 def _devices(cards: Sequence[Card], readings: Mapping[str, Reading]) -> dict[str, _Device]:
