@@ -43,7 +43,7 @@ class Monitor:
             checkpoint, problem = self._ledger.read(), None
         except Unreadable:
             checkpoint, problem = Checkpoint({}, {}), "kubelet's checkpoint cannot be read, so no booking is known"
-        in_use = any(entry.pod in residents for entry in checkpoint.entries.values())
+        in_use = bool(slots.gpu_entries(checkpoint, residents))
         now = time.monotonic()
         if is_wanted_free(node, in_use):
             # What was last known of the cards stands, with no readings.

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from ..agent.ledger import Checkpoint
+from ..agent.ledger import Checkpoint, Entry
 from ..agent.processes import Process
 from ..agent.sensors import Reading
 from ..agent.status import Holding, Scene, Slots
@@ -90,10 +90,15 @@ def scene(
     )
 
 
+def gpu_entries(checkpoint: Checkpoint, pods: Mapping[str, Pod]) -> list[Entry]:
+    """Those of running pods. The checkpoint also has every other plugin's devices."""
+    return [entry for entry in checkpoint.entries.values() if entry.pod in pods and _is_gpu(entry.resource)]
+
+
 def _held(devices: Mapping[str, _Device], checkpoint: Checkpoint, pods: Mapping[str, Pod]) -> dict[Key, _Booking]:
     held: dict[Key, _Booking] = {}
-    for entry in checkpoint.entries.values():
-        for each in entry.ids if entry.pod in pods and _is_gpu(entry.resource) else ():
+    for entry in gpu_entries(checkpoint, pods):
+        for each in entry.ids:
             if device := devices.get(_name(each)):
                 key = device.card, entry.pod, entry.container
                 held.setdefault(key, _Booking(entry.resource, [])).ids.append(each)

@@ -4,6 +4,7 @@ import gzip
 import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import pytest
 from prometheus_client import generate_latest
@@ -11,12 +12,12 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from gpushare import overview
 from gpushare.agent import metagpu_metrics, metrics, pages
-from gpushare.agent.ledger import Checkpoint, Entry
+from gpushare.agent.ledger import CHECKPOINT, Checkpoint, Entry
 from gpushare.agent.processes import Process
 from gpushare.agent.sensors import Instance, Reading
 from gpushare.dashboard import site
 from gpushare.monitor import slots
-from gpushare.monitor.__main__ import is_wanted_free
+from gpushare.monitor.__main__ import Monitor, is_wanted_free
 from gpushare.names import NO_ROOM
 from gpushare.overview import Silent, Watcher
 from gpushare.pods import Ask, Pod
@@ -160,6 +161,16 @@ def test_the_monitor_reads_nvidias_bookings_from_kubelets_checkpoint(ids, resour
 )
 def test_the_monitor_does_not_stand_in_the_way_of_an_upgrade(labels, cordoned, in_use, lets_go):
     assert is_wanted_free({"metadata": {"labels": labels}, "spec": {"unschedulable": cordoned}}, in_use) == lets_go
+
+
+@pytest.mark.parametrize(("resource", "lets_go"), [(GPU, False), ("example.com/nic", True)])
+def test_only_a_gpu_pod_keeps_the_monitor_on_a_cordoned_nodes_driver(tmp_path, monkeypatch, resource, lets_go):
+    driver = Mock(handles={}, xids=list, survey=list, processes=dict)
+    monkeypatch.setattr("gpushare.monitor.__main__.Nvml", lambda: driver)
+    entry = {"PodUID": "a", "ContainerName": "main", "ResourceName": resource, "DeviceIDs": {"-1": ["0"]}}
+    (tmp_path / CHECKPOINT).write_text(json.dumps({"Data": {"PodDeviceEntries": [entry]}}))
+    Monitor(tmp_path).look({"metadata": {}, "spec": {"unschedulable": True}}, PODS)
+    assert driver.close.called == lets_go
 
 
 @pytest.mark.parametrize(("running", "shown"), [(None, "main"), ("init", "init"), ("main", "main")])
