@@ -40,7 +40,8 @@ class Shelf(NamedTuple):
         return self._replace(rooms=tuple(room._replace(free=0) for room in self.rooms))
 
     def without(self, asks: Sequence[Ask], pieces: Sequence[Piece]) -> Shelf:
-        free, reusable = {room.card: room.free for room in self.rooms}, _reusable((), ())
+        free = {room.card: room.free for room in self.rooms}
+        reusable: Piece = {}
         for ask, piece in zip(asks, pieces, strict=True):
             free, reusable = _taken(free, reusable, piece), _passed_on(reusable, ask, piece)
         return self._replace(rooms=tuple(room._replace(free=free[room.card]) for room in self.rooms))

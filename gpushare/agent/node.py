@@ -88,8 +88,7 @@ class Agent:
             checkpoint = self._checkpoint = self._ledger.read()
             unrecorded = self._ledger.unrecorded(checkpoint)
             self.entries = [*(entry for entry in checkpoint.entries.values() if entry.pod not in ended), *unrecorded]
-            arriving = (allocator.arrivals(pods.values(), checkpoint, name) for name in self._desk.listings)
-            self.pods_arriving = bool(unrecorded) or any(arriving)
+            self.pods_arriving = bool(unrecorded or self._arriving(pods))
             self.switch.advance(self._reporter.closed_since, self.pods_arriving, time.monotonic())
 
             profile = self.switch.profile
@@ -113,5 +112,8 @@ class Agent:
     def _counted(self, pods: Mapping[str, Pod]) -> set[str]:
         """The pods whose slices the free counts allow for. To the scheduler, any other that is bound is on its way."""
         sold = self._desk.listings.keys()
-        arriving = {a.pod.uid for name in sold for a in allocator.arrivals(pods.values(), self._checkpoint, name)}
-        return {uid for uid, pod in pods.items() if pod.asks.keys() & sold} - arriving
+        return {uid for uid, pod in pods.items() if pod.asks.keys() & sold} - self._arriving(pods)
+
+    def _arriving(self, pods: Mapping[str, Pod]) -> set[str]:
+        sold = self._desk.listings
+        return {a.pod.uid for name in sold for a in allocator.arrivals(pods.values(), self._checkpoint, name)}

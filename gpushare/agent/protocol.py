@@ -10,7 +10,6 @@ VERSION = "v1beta1"
 
 # Message to (field name, number, type); "[]" marks a repeated field. A map is a list of pairs on the wire.
 _MESSAGES: dict[str, list[tuple[str, int, str]]] = {
-    "Empty": [],
     "Options": [("pre_start_required", 1, "bool"), ("get_preferred_allocation_available", 2, "bool")],
     "Register": [
         ("version", 1, "string"),
