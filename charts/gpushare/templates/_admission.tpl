@@ -2,19 +2,20 @@
 {{- define "gpushare.admission" -}}
 {{- $certificate := last . }}
 {{- with first . }}
+{{- $part := list . "scheduler" }}
 {{- $name := printf "%s-scheduler" .Release.Name }}
 {{- $resources := include "gpushare.resources" . }}
 apiVersion: v1
 kind: Secret
-metadata: {{- include "gpushare.schedulerMetadata" . | nindent 2 }}
+metadata: {{- include "gpushare.partMetadata" $part | nindent 2 }}
 type: kubernetes.io/tls
 data: {{- toYaml $certificate | nindent 2 }}
 ---
 apiVersion: v1
 kind: Service
-metadata: {{- include "gpushare.schedulerMetadata" . | nindent 2 }}
+metadata: {{- include "gpushare.partMetadata" $part | nindent 2 }}
 spec:
-  selector: {{- include "gpushare.schedulerSelector" . | nindent 4 }}
+  selector: {{- include "gpushare.partSelector" $part | nindent 4 }}
   ports:
     - {name: admission, port: 443, targetPort: admission}
 ---
@@ -22,7 +23,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   name: {{ $name }}
-  labels: {{- include "gpushare.schedulerLabels" . | nindent 4 }}
+  labels: {{- include "gpushare.partLabels" $part | nindent 4 }}
 webhooks:
   {{- $root := . }}
   {{- range $kind, $spec := dict "pods" "object.spec" "workloads" "object.spec.template.spec" }}

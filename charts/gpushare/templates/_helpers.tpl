@@ -3,50 +3,24 @@ app.kubernetes.io/name: {{ .Chart.Name }}
 app.kubernetes.io/instance: {{ .Release.Name }}
 {{- end }}
 
-{{- define "gpushare.releaseLabels" -}}
-app.kubernetes.io/version: {{ quote .Chart.AppVersion }}
-app.kubernetes.io/managed-by: {{ .Release.Service }}
-helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
-{{- end }}
-
-{{- define "gpushare.agentSelector" -}}
-{{ include "gpushare.selector" . }}
-app.kubernetes.io/component: agent
-{{- end }}
-
-{{- define "gpushare.agentLabels" -}}
-{{ include "gpushare.agentSelector" . }}
-{{ include "gpushare.releaseLabels" . }}
-{{- end }}
-
-{{- define "gpushare.schedulerSelector" -}}
-{{ include "gpushare.selector" . }}
-app.kubernetes.io/component: scheduler
-{{- end }}
-
-{{- define "gpushare.schedulerLabels" -}}
-{{ include "gpushare.schedulerSelector" . }}
-{{ include "gpushare.releaseLabels" . }}
-{{- end }}
-
-{{- define "gpushare.schedulerMetadata" -}}
-name: {{ .Release.Name }}-scheduler
-namespace: {{ .Release.Namespace }}
-labels: {{- include "gpushare.schedulerLabels" . | nindent 2 }}
-{{- end }}
-
-{{/* These two take the root and a component. */}}
+{{/* These three take the root and a component. */}}
 {{- define "gpushare.partSelector" -}}
 {{ include "gpushare.selector" (first .) }}
 app.kubernetes.io/component: {{ last . }}
 {{- end }}
 
+{{- define "gpushare.partLabels" -}}
+{{- $root := first . -}}
+{{ include "gpushare.partSelector" . }}
+app.kubernetes.io/version: {{ quote $root.Chart.AppVersion }}
+app.kubernetes.io/managed-by: {{ $root.Release.Service }}
+helm.sh/chart: {{ printf "%s-%s" $root.Chart.Name $root.Chart.Version | replace "+" "_" }}
+{{- end }}
+
 {{- define "gpushare.partMetadata" -}}
 name: {{ (first .).Release.Name }}-{{ last . }}
 namespace: {{ (first .).Release.Namespace }}
-labels:
-  {{- include "gpushare.partSelector" . | nindent 2 }}
-  {{- include "gpushare.releaseLabels" (first .) | nindent 2 }}
+labels: {{- include "gpushare.partLabels" . | nindent 2 }}
 {{- end }}
 
 {{/* An account that may only follow these resources. Takes the root, a component and the resources. */}}

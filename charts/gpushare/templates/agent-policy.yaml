@@ -1,10 +1,11 @@
+{{- $part := list . "agent" }}
 {{- $name := printf "%s-agent" .Release.Name }}
 # RBAC can only allow a patch of any field of any node. This leaves an agent one annotation on its own.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   name: {{ $name }}
-  labels: {{- include "gpushare.agentLabels" . | nindent 4 }}
+  labels: {{- include "gpushare.partLabels" $part | nindent 4 }}
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -36,7 +37,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: {{ $name }}
-  labels: {{- include "gpushare.agentLabels" . | nindent 4 }}
+  labels: {{- include "gpushare.partLabels" $part | nindent 4 }}
 spec:
   policyName: {{ $name }}
   validationActions: [Deny]
@@ -45,7 +46,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   name: {{ $name }}-events
-  labels: {{- include "gpushare.agentLabels" . | nindent 4 }}
+  labels: {{- include "gpushare.partLabels" $part | nindent 4 }}
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -65,7 +66,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: {{ $name }}-events
-  labels: {{- include "gpushare.agentLabels" . | nindent 4 }}
+  labels: {{- include "gpushare.partLabels" $part | nindent 4 }}
 spec:
   policyName: {{ $name }}-events
   validationActions: [Deny]

@@ -1,16 +1,14 @@
+{{- $part := list . "agent" }}
 {{- $name := printf "%s-agent" .Release.Name }}
 apiVersion: v1
 kind: ServiceAccount
-metadata:
-  name: {{ $name }}
-  namespace: {{ .Release.Namespace }}
-  labels: {{- include "gpushare.agentLabels" . | nindent 4 }}
+metadata: {{- include "gpushare.partMetadata" $part | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: {{ $name }}
-  labels: {{- include "gpushare.agentLabels" . | nindent 4 }}
+  labels: {{- include "gpushare.partLabels" $part | nindent 4 }}
 rules:
   # For its profile's label and its report. The admission policy confines `patch` to that report.
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
@@ -20,10 +18,7 @@ rules:
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
-metadata:
-  name: {{ $name }}
-  namespace: {{ .Release.Namespace }}
-  labels: {{- include "gpushare.agentLabels" . | nindent 4 }}
+metadata: {{- include "gpushare.partMetadata" $part | nindent 2 }}
 rules:
   - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ quote .Release.Name }}], verbs: [list, watch]}
 {{- range $kind := list "ClusterRole" "Role" }}
@@ -35,7 +30,7 @@ metadata:
   {{- if eq $kind "Role" }}
   namespace: {{ $.Release.Namespace }}
   {{- end }}
-  labels: {{- include "gpushare.agentLabels" $ | nindent 4 }}
+  labels: {{- include "gpushare.partLabels" $part | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $name }}}
 subjects:
   - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote $.Release.Namespace }}}

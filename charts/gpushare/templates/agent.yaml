@@ -1,19 +1,17 @@
+{{- $part := list . "agent" }}
 apiVersion: apps/v1
 kind: DaemonSet
-metadata:
-  name: {{ .Release.Name }}-agent
-  namespace: {{ .Release.Namespace }}
-  labels: {{- include "gpushare.agentLabels" . | nindent 4 }}
+metadata: {{- include "gpushare.partMetadata" $part | nindent 2 }}
 spec:
   selector:
-    matchLabels: {{- include "gpushare.agentSelector" . | nindent 6 }}
+    matchLabels: {{- include "gpushare.partSelector" $part | nindent 6 }}
   updateStrategy:
     type: RollingUpdate
     rollingUpdate:
       maxUnavailable: 25%
   template:
     metadata:
-      labels: {{- include "gpushare.agentSelector" . | nindent 8 }}
+      labels: {{- include "gpushare.partSelector" $part | nindent 8 }}
     spec:
       serviceAccountName: {{ .Release.Name }}-agent
       enableServiceLinks: false

@@ -5,7 +5,7 @@ kind: ConfigMap
 metadata:
   name: {{ .Release.Name }}
   namespace: {{ .Release.Namespace }}
-  labels: {{- include "gpushare.agentLabels" . | nindent 4 }}
+  labels: {{- include "gpushare.partLabels" (list . "agent") | nindent 4 }}
   {{- with .Values.stamp }}
   annotations:
     fractional.gpu/stamp: {{ quote . }}

@@ -1,23 +1,24 @@
 {{- if include "gpushare.hasScheduler" . }}
+{{- $part := list . "scheduler" }}
 {{- $name := printf "%s-scheduler" .Release.Name }}
 apiVersion: v1
 kind: ServiceAccount
-metadata: {{- include "gpushare.schedulerMetadata" . | nindent 2 }}
+metadata: {{- include "gpushare.partMetadata" $part | nindent 2 }}
 ---
 # Made here, so that it goes with the release.
 apiVersion: coordination.k8s.io/v1
 kind: Lease
-metadata: {{- include "gpushare.schedulerMetadata" . | nindent 2 }}
+metadata: {{- include "gpushare.partMetadata" $part | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
-metadata: {{- include "gpushare.schedulerMetadata" . | nindent 2 }}
+metadata: {{- include "gpushare.partMetadata" $part | nindent 2 }}
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ $name }}], verbs: [get, update]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
-metadata: {{- include "gpushare.schedulerMetadata" . | nindent 2 }}
+metadata: {{- include "gpushare.partMetadata" $part | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
 subjects:
   - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote .Release.Namespace }}}
@@ -26,7 +27,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: {{ $name }}
-  labels: {{- include "gpushare.schedulerLabels" . | nindent 4 }}
+  labels: {{- include "gpushare.partLabels" $part | nindent 4 }}
 rules:
   # For preemption and `enforce: evict`. All else that the extender does, kube-scheduler's own role allows.
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
@@ -37,7 +38,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: {{ $name }}{{ $suffix }}
-  labels: {{- include "gpushare.schedulerLabels" $ | nindent 4 }}
+  labels: {{- include "gpushare.partLabels" $part | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ quote $role }}}
 subjects:
   - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote $.Release.Namespace }}}

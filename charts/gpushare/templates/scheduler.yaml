@@ -1,4 +1,5 @@
 {{- if include "gpushare.hasScheduler" . }}
+{{- $part := list . "scheduler" }}
 {{- $name := printf "%s-scheduler" .Release.Name }}
 {{- $settings := .Values.scheduler }}
 {{- $config := include "gpushare.schedulerConfig" . }}
@@ -16,21 +17,21 @@
 {{- end }}
 apiVersion: v1
 kind: ConfigMap
-metadata: {{- include "gpushare.schedulerMetadata" . | nindent 2 }}
+metadata: {{- include "gpushare.partMetadata" $part | nindent 2 }}
 data:
   config.yaml: |
     {{- $config | nindent 4 }}
 ---
 apiVersion: apps/v1
 kind: Deployment
-metadata: {{- include "gpushare.schedulerMetadata" . | nindent 2 }}
+metadata: {{- include "gpushare.partMetadata" $part | nindent 2 }}
 spec:
   replicas: {{ $settings.replicas | default 1 }}
   selector:
-    matchLabels: {{- include "gpushare.schedulerSelector" . | nindent 6 }}
+    matchLabels: {{- include "gpushare.partSelector" $part | nindent 6 }}
   template:
     metadata:
-      labels: {{- include "gpushare.schedulerSelector" . | nindent 8 }}
+      labels: {{- include "gpushare.partSelector" $part | nindent 8 }}
       annotations:
         kubectl.kubernetes.io/default-container: extender
         checksum/config: {{ print $config (get $certificate "tls.crt") | sha256sum }}
@@ -60,7 +61,7 @@ spec:
               podAffinityTerm:
                 topologyKey: kubernetes.io/hostname
                 labelSelector:
-                  matchLabels: {{- include "gpushare.schedulerSelector" . | nindent 20 }}
+                  matchLabels: {{- include "gpushare.partSelector" $part | nindent 20 }}
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
