@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from . import _adoption, _helm, _policy
+from ._changes import Steps
 from ._cluster import Object
 from ._findings import GpuError
 from ._installed import Installed
 from ._objects import name_of
 from ._plan import Plan
 from ._stack import BASE
-from ._steps import Steps
 
 
 def write(folder: str, plan: Plan, installed: Installed, steps: Steps, helm: str, charts: str) -> list[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from . import _adoption, _fields, _goals, _marks, _mig
+from ._changes import Steps
 from ._clouds import GKE, GKE_DRIVER
 from ._findings import ERROR, WARNING, Finding, listing
 from ._installed import Installed
@@ -28,7 +29,6 @@ from ._stack import (
     PLUGIN_SWITCH,
     kind_of,
 )
-from ._steps import Steps
 
 _EXPORT = "run plan with gpu_sharing_export: FOLDER and commit what it writes"
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from . import _guards, _mig, _selectors
+from ._changes import Steps
 from ._doctor import by_hand, impact, report, workloads
 from ._doctor.diagnosis import Diagnosis
 from ._findings import NOTE, WARNING, Finding
@@ -17,7 +18,6 @@ from ._observe import Observation
 from ._plan import PLANNED, Plan
 from ._request import Request
 from ._stack import LAYOUT_LABEL, SHARING_LABEL
-from ._steps import Steps
 
 _CONSENTS = {"needs-evict": "evict", "will-evict": "evict", "needs-reboot": "reboot", "needs-takeover": "takeover"}
 

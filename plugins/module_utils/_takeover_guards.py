@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from . import _fields, _goals, _rivals, _scheduler, _takeover
+from ._changes import Steps
 from ._cluster import Object
 from ._findings import ERROR, WARNING, Finding, listing
 from ._installed import Installed
@@ -17,7 +18,6 @@ from ._profiles import sales
 from ._request import Request
 from ._rivals import Rival
 from ._stack import GPUSHARE, TAKEN_LABEL
-from ._steps import Steps
 from ._table import amounts
 
 _ALLOW = "Add takeover to gpu_sharing_allow"

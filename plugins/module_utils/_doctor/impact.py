@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
-from .. import _resources, _steps
+from .. import _node_steps, _resources
+from .._changes import Steps
 from .._cluster import Object
 from .._findings import WARNING, Finding
 from .._names import PROFILE_LABEL, STRATEGY_LABEL
@@ -54,7 +55,7 @@ def hurt(plan: Plan, today: Diagnosis, taints: bool) -> Iterator[Finding]:
                     yield Finding(WARNING, HURTS[finding.code], finding.where, message, finding.fix)
 
 
-def in_the_way(plan: Plan, today: Diagnosis, steps: _steps.Steps, prepared: Collection[str]) -> Iterator[Finding]:
+def in_the_way(plan: Plan, today: Diagnosis, steps: Steps, prepared: Collection[str]) -> Iterator[Finding]:
     """`prepared` are the nodes whose hosts the run will work on."""
     for name, verdict in today.verdicts.items():
         fault = verdict.first
@@ -94,7 +95,7 @@ def _is_ours(node: NodePlan) -> bool:
 
 def _after(node: NodePlan, taints: bool) -> Stall:
     view, profile, resources = node.view, node.profile or {}, node.resources or {}
-    labels = {**labels_of(view.node), **_steps.product_label(view)}
+    labels = {**labels_of(view.node), **_node_steps.product_label(view)}
     labels.update({PROFILE_LABEL: profile["name"], STRATEGY_LABEL: profile["strategy"]} if profile else {})
     key, value, effect = GPU_TAINT.replace("=", ":").split(":")
     there = view.node.get("spec", {}).get("taints") or []

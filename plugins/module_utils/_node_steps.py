@@ -1,0 +1,96 @@
+"""The steps for one node: its labels, its goal and the images on its host. Pure."""
+
+from __future__ import annotations
+
+from . import _adoption, _goals, _marks, _mig, _stack, _takeover
+from ._changes import Steps
+from ._installed import Installed
+from ._marks import Mark
+from ._names import PROFILE_LABEL, STRATEGY_LABEL
+from ._objects import dig, labels_of, report_of
+from ._observe import NodeView
+from ._plan import NodePlan, Plan
+from ._profiles import Profile
+from ._request import IMAGE_LABEL_PREFIX, Request
+from ._rivals import Rival
+from ._stack import CONFIG_LABEL, LAYOUT_LABEL, PLUGIN_SWITCH
+
+
+def is_ours(view: NodeView, installed: Installed) -> bool:
+    """A node that joined later has no record, but a plugin or a config of ours has been there all the same."""
+    sold = _goals.seller(view, installed.home) is not None
+    if installed.adoptable:
+        sold = sold and bool(installed.default_profile or STRATEGY_LABEL in labels_of(view.node))
+    return bool(_marks.record_of(view.node) or (installed.is_ours and (sold or "pod" in report_of(view.node))))
+
+
+def pool_labels(profile: Profile, plan: Plan, installed: Installed, request: Request) -> dict[str, str]:
+    """The labels that give a node its profile."""
+    labels = {PROFILE_LABEL: profile["name"], STRATEGY_LABEL: profile["strategy"]}
+    if request.runs_discovery(installed) or _adoption.steers_operator(plan.profiles, installed, request):
+        labels[CONFIG_LABEL] = profile["name"]
+    if "layout" in profile:
+        labels[LAYOUT_LABEL] = profile["layout"]
+    if profile["strategy"] == "gpushare" and request.uses_operator(installed):
+        labels[PLUGIN_SWITCH] = "false"
+    return labels
+
+
+def product_label(view: NodeView) -> dict[str, str]:
+    products = [_stack.product_label(card.name) for card in view.cards or () if card.name]
+    product = products[0] if products else labels_of(view.node).get(_stack.STABLE_PRODUCT_LABEL)
+    return {_stack.STABLE_PRODUCT_LABEL: product} if product else {}
+
+
+def has_image_label(view: NodeView, request: Request) -> bool:
+    return request.image_label.items() <= labels_of(view.node).items()
+
+
+def share(
+    steps: Steps,
+    node: NodePlan,
+    plan: Plan,
+    installed: Installed,
+    request: Request,
+    disturbed: bool,
+    rivals: list[Rival],
+) -> None:
+    view, profile = node.view, node.profile or {}
+    by_agent = profile["strategy"] == "gpushare"
+    labels = {LAYOUT_LABEL: _mig.DISABLED} if LAYOUT_LABEL in _marks.our_labels(view.node) else {}
+    labels.update(pool_labels(profile, plan, installed, request))
+    labels.update(product_label(view))
+    # The monitor is no reason to leave a node unshared, so it does without those that the image cannot reach.
+    has_image = by_agent or (request.needs_image(profile) and (bool(view.host) or has_image_label(view, request)))
+    labels.update(request.image_label if has_image else {})
+    labels.update(_takeover.labels(rivals))
+    taints = [_stack.GPU_TAINT] if request.settings["taint"] else []
+    last = Mark(kind="Node", name=view.name, labels=labels, taints=taints, drop_report=not by_agent, forget=False)
+    last["drop_override"] = True
+
+    goal = _goals.to_share(view, profile, node.resources or {}, last, installed.home, disturbed, request.image)
+    goal = _takeover.amended(goal, view, last, rivals, installed, request, disturbed) if by_agent else goal
+    steps.goals[view.name] = goal
+    if not goal["stop"]:
+        # The running agent needs its image's label until its successor has taken over.
+        old_images = {k: v for k, v in _marks.our_labels(view.node).items() if k.startswith(IMAGE_LABEL_PREFIX)}
+        first: Mark = {**last, "labels": {**old_images, **labels}}
+        steps.marks_first += [first] if _marks.patch_for(view.node, first) else []
+        steps.marks_last += [last] if first != last else []
+
+    if has_image and view.host and request.imports_image and request.image not in view.host.facts["pinned_images"]:
+        steps.import_image[view.host.name] = dig(view.node, "status", "nodeInfo", "architecture")
+    _remove_images(steps, view, keep=request.image if has_image else None)
+
+
+def release(steps: Steps, view: NodeView, installed: Installed, is_ours: bool, operator_stays: bool) -> None:
+    if is_ours:
+        steps.goals[view.name] = _goals.to_release(view, installed.home, operator_stays)
+        steps.marks_last.append(Mark(kind="Node", name=view.name, labels={}, forget=True))
+    _remove_images(steps, view, keep=None)
+
+
+def _remove_images(steps: Steps, view: NodeView, keep: str | None) -> None:
+    unused = [image for image in view.host.facts["recorded_images"] if image != keep] if view.host else []
+    if view.host and unused:
+        steps.remove_images[view.host.name] = unused
