@@ -97,7 +97,7 @@ def before_goal(name: str, goal: Goal, profile: Profile, snapshot: Snapshot) -> 
     relay = MPS_RELAY_SET if serving.mps == OPERATOR_SETS.mps and snapshot.home.operator else None
     for daemon_set in filter(None, (relay, serving.mps, serving.plugin)):
         missing = missing or of_daemon(name, daemon_set, snapshot, goal["replace"])
-    monitor = dig(snapshot.daemon_sets.get(MONITOR_SET), "spec", "template", "spec")
+    monitor = _controllers.spec_of(snapshot.daemon_sets.get(MONITOR_SET))
     if monitor and _controllers.selects(monitor, name, labels_of(node)):
         missing = missing or of_daemon(name, MONITOR_SET, snapshot, [])
     if not goal["resources"]:

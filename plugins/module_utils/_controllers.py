@@ -49,6 +49,11 @@ def pod_spec(controller: Controller) -> Object:
     return mapping(controller[1], *pod_path(controller[0]))
 
 
+def spec_of(item: Object | None) -> Object:
+    """The pod spec of a DaemonSet or a Deployment."""
+    return mapping(item, *_POD)
+
+
 def required_terms(spec: Object) -> list[Object]:
     return list(dig(spec, "affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms") or [])
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from . import _adoption, _clouds, _operator_values, _rivals, _scheduler, _stack
 from ._cluster import Object
+from ._controllers import REQUIRED
 from ._installed import STAMP_ANNOTATION, Installed
 from ._names import PROFILE_LABEL, PYTHON_IMAGE, STRATEGY_LABEL, mirrored
 from ._objects import dig, full_name, name_of
@@ -229,7 +230,7 @@ def _nvidia(own: Object, terms: list[Object], request: Request) -> Object:
     }
     values = _merged(common, own)
     placement = {
-        "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}},
+        "affinity": {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": terms}}},
         "podAnnotations": {SPEC_ANNOTATION: _digest(UPSTREAM[PLUGIN].version, values)},
     }
     return dict(_merged(values, placement))

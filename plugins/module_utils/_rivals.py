@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from . import _affinity, _controllers, _fields, _goals, _marks
 from ._cluster import Object
+from ._controllers import spec_of
 from ._fields import Fields
 from ._installed import Installed
 from ._names import SCHEDULER_NAME
@@ -49,7 +50,7 @@ def plugins(installed: Installed) -> list[Object]:
 
 def is_plugin(item: Object) -> bool:
     return (
-        serves_kubelet(_spec(item))
+        serves_kubelet(spec_of(item))
         and bool(_prefixes(item))
         and not re.search(r"gpushare\.(agent|monitor)", words(item))
     )
@@ -73,7 +74,9 @@ def schedulers(installed: Installed) -> list[Object]:
     """Those that answer to our scheduler's name, unless their owner has stopped them."""
 
     def has_the_name(item: Object) -> bool:
-        arguments = [w for c in _spec(item).get("containers", []) for w in [*c.get("command", []), *c.get("args", [])]]
+        arguments = [
+            w for c in spec_of(item).get("containers", []) for w in [*c.get("command", []), *c.get("args", [])]
+        ]
         return name_of(item) == SCHEDULER_NAME or f"--scheduler-name={SCHEDULER_NAME}" in arguments
 
     others = [item for kind, item in installed.controllers if kind == "deployment" and item is not installed.scheduler]
@@ -88,7 +91,7 @@ def owner_of(pod: Object) -> str | None:
 
 def switches(daemon_set: Object, seen: Observation, installed: Installed, request: Request) -> list[str]:
     """The labels of its selector that are free to change. One with a prefix is some program's, which writes it back."""
-    keys = [key for key in mapping(_spec(daemon_set), "nodeSelector") if "/" not in key]
+    keys = [key for key in mapping(spec_of(daemon_set), "nodeSelector") if "/" not in key]
     others = [_controllers.pod_spec(entry) for entry in installed.controllers if entry[1] is not daemon_set]
     others += [pod["spec"] for pod in seen.pods if owner_of(pod) != full_name(daemon_set)] if keys else []
     # These reach pods that may not exist yet, our own among them.
@@ -102,7 +105,7 @@ def switches(daemon_set: Object, seen: Observation, installed: Installed, reques
 
 
 def on_node(view: NodeView, daemon_set: Object, free: Sequence[str]) -> Rival | None:
-    spec, labels = _spec(daemon_set), labels_of(view.node)
+    spec, labels = spec_of(daemon_set), labels_of(view.node)
     has_pod = any(owner_of(pod) == full_name(daemon_set) for pod in view.pods)
     selects_node = _controllers.selects(spec, view.name, labels)
     owners_spec = {**spec, "affinity": _fields.before(daemon_set, _affinity.FIELD)}
@@ -143,9 +146,5 @@ def _prefixes(item: Object) -> tuple[str, ...]:
 
 
 def words(item: Object) -> str:
-    containers = _spec(item).get("containers", [])
+    containers = spec_of(item).get("containers", [])
     return " ".join(w for c in containers for w in [c["name"], c.get("image", ""), *c.get("command", [])])
-
-
-def _spec(item: Object) -> Object:
-    return mapping(item, "spec", "template", "spec")

@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 
 from ._cluster import Object
-from ._controllers import Controller, pod_path
+from ._controllers import Controller, pod_path, required_terms
 from ._findings import ERROR, Finding, listing
 from ._goals import Goal
 from ._mig import DISABLED, SINGLE
@@ -84,9 +84,8 @@ def broken(workloads: Sequence[Controller], values: Mapping[str, str]) -> Iterat
 
 def _stranding_affinity(pod: Object, values: Mapping[str, str]) -> list[str]:
     """The vanishing values, if each alternative of the required affinity has none but them."""
-    terms = dig(pod, "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms")
     hit = []
-    for term in terms or []:
+    for term in required_terms(pod):
         rules = [r for r in term.get("matchExpressions", []) if (r["key"], r["operator"]) == (PRODUCT_LABEL, "In")]
         accepted = [value for rule in rules for value in rule.get("values", [])]
         gone = [value for value in accepted if value in values]

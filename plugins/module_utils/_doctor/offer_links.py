@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from .. import _controllers, _mig, _resources, _rivals
 from .._cluster import Object
+from .._controllers import spec_of
 from .._findings import ERROR, NOTE, WARNING, listing
 from .._names import PROFILE_LABEL
 from .._objects import count, full_name, listed_offer, mapping, name_of, offered, report_of
@@ -18,7 +19,7 @@ from . import plugin_links, symptoms
 from .configs import against_plugin, setting
 from .evidence import kubectl, namespace_of
 from .plugin_config import EXAMPLE, EXCLUSIVE, MPS, Config
-from .plugins import AGENT, OTHER, Plugin, spec_of
+from .plugins import AGENT, OTHER, Plugin
 from .scene import Case, Fault
 from .symptoms import ALLOCATABLE, CARD, CONFIG, DRIVER
 

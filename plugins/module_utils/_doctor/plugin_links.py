@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from .. import _clouds, _controllers, _marks, _rivals
 from .._cluster import Object
+from .._controllers import spec_of
 from .._findings import ERROR, NOTE, WARNING, Finding, listing
 from .._names import PROFILE_LABEL, STRATEGY_LABEL
 from .._objects import condition, dig, full_name, is_ready, mapping, name_of, offered, report_of
@@ -13,7 +14,7 @@ from .._stack import CHANGING, GPU_PRESENT_LABELS, OPERANDS_SWITCH, PLUGIN_SWITC
 from . import operator_spec, platforms, symptoms
 from .chart_values import NFD_LABEL
 from .evidence import kubectl, namespace_of
-from .plugins import AGENT, Plugin, spec_of
+from .plugins import AGENT, Plugin
 from .scene import Case, Fault
 from .symptoms import LABELS, NODE, ON_THE_HOST, PLUGIN, RUNTIME, WORKLOAD
 

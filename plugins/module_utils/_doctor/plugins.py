@@ -9,6 +9,7 @@ from typing import Any
 
 from .. import _controllers, _rivals
 from .._cluster import Object
+from .._controllers import spec_of
 from .._objects import controller_of, dig, full_name, labels_of, mapping, name_of
 from .._stack import GFD, GPU_PRESENT_LABELS, PLUGIN_SWITCH, RUNTIME_CLASS
 from .evidence import Evidence, Place, is_saved, namespace_of
@@ -98,10 +99,6 @@ def of_policy(spec: Object, place: Place, namespace: str) -> Plugin:
 
 def variables(container: Object) -> dict[str, str]:
     return {entry["name"]: entry["value"] for entry in container.get("env", []) if "value" in entry}
-
-
-def spec_of(daemon_set: Object) -> Object:
-    return mapping(daemon_set, "spec", "template", "spec")
 
 
 def _of_daemon_sets(evidence: Evidence) -> list[Plugin]:
