@@ -8,14 +8,14 @@ import shutil
 import subprocess
 
 from ._findings import GpuError
+from ._runtime_config import RANCHER_SOCKET
 
 # Kubelet's image collection spares what CRI calls pinned; our image could not be pulled again.
 _PIN = "io.cri-containerd.pinned=pinned"
-_RANCHER = "/run/k3s/containerd/containerd.sock"
 # Socket and client. A distribution's own comes first, because Docker may run another beside it.
 _LAYOUTS = [
-    (_RANCHER, "k3s ctr"),
-    (_RANCHER, "/var/lib/rancher/rke2/bin/ctr"),
+    (RANCHER_SOCKET, "k3s ctr"),
+    (RANCHER_SOCKET, "/var/lib/rancher/rke2/bin/ctr"),
     ("/run/k0s/containerd.sock", "k0s ctr"),
     ("/var/snap/microk8s/common/run/containerd.sock", "/snap/microk8s/current/bin/ctr"),
     ("/run/containerd/containerd.sock", "ctr"),
@@ -42,8 +42,7 @@ class Containerd:
 
     def images(self) -> dict[str, bool]:
         """Each image's name, and whether it is pinned."""
-        rows = [line.split() for line in self._ctr("images", "list").splitlines()[1:]]
-        return {row[0]: _PIN in row[-1].split(",") for row in rows if row}
+        return {row[0]: _PIN in row[-1].split(",") for row in self._rows() if row}
 
     def add(self, name: str, archive: str) -> None:
         self._ctr("images", "import", archive)
@@ -51,11 +50,14 @@ class Containerd:
 
     def remove(self, name: str) -> None:
         """Also removes the names that CRI added for the same content, which would keep it on disk."""
-        rows = [line.split() for line in self._ctr("images", "list").splitlines()[1:]]
+        rows = self._rows()
         digests = {row[2] for row in rows if row[0] == name}
         aliases = [row[0] for row in rows if row[2] in digests and row[0].startswith("sha256:")]
         if digests:
             self._ctr("images", "remove", "--sync", *aliases, name)
+
+    def _rows(self) -> list[list[str]]:
+        return [line.split() for line in self._ctr("images", "list").splitlines()[1:]]
 
     def _ctr(self, *arguments: str, seconds: int = 600) -> str:
         command = [*self._command, *arguments]

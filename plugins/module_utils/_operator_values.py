@@ -12,10 +12,10 @@ from ._leftovers import OPERATOR_CRDS, marks_on
 from ._names import mirrored
 from ._objects import dig, mapping, name_of
 from ._observe import NodeView
+from ._runtime_config import RANCHER_SOCKET
 from ._stack import RUNTIME_CLASS
 
 _GKE_FOLDER = "/home/kubernetes/bin/nvidia"
-_K3S_SOCKET = "/run/k3s/containerd/containerd.sock"
 _K3S_CONFIG = "/var/lib/rancher/k3s/agent/etc/containerd/config.toml"
 # The components that run by default, with their place in NVIDIA's registry.
 _REPOSITORIES = {
@@ -60,9 +60,9 @@ def _for_platform(views: Sequence[NodeView]) -> Object:
     if not values["toolkit"]["enabled"]:
         values["operator"] = {"runtimeClass": handler(nodes)}
     elif "+k3s" in versions:
-        values["toolkit"]["env"] = _variables(CONTAINERD_SOCKET=_K3S_SOCKET, CONTAINERD_CONFIG=_K3S_CONFIG)
+        values["toolkit"]["env"] = _variables(CONTAINERD_SOCKET=RANCHER_SOCKET, CONTAINERD_CONFIG=_K3S_CONFIG)
     elif "+rke2" in versions:
-        values["toolkit"]["env"] = _variables(CONTAINERD_SOCKET=_K3S_SOCKET)
+        values["toolkit"]["env"] = _variables(CONTAINERD_SOCKET=RANCHER_SOCKET)
     return values
 
 

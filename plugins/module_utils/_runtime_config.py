@@ -15,11 +15,13 @@ from . import _toml
 from ._toml import Document, Key
 
 HANDLER = "nvidia"
+# K3s and RKE2 have the same.
+RANCHER_SOCKET = "/run/k3s/containerd/containerd.sock"
 _RUNC = "io.containerd.runc.v2"
 _SECTIONS = {1: "cri", 2: "io.containerd.grpc.v1.cri", 3: "io.containerd.cri.v1.runtime"}
 _ZERO = ("''", '""', "false", "0", "[]")
-_RUNTIMES = ("containerd", "runtimes")
-_DEFAULT = ("containerd", "default_runtime_name")
+RUNTIMES = ("containerd", "runtimes")
+DEFAULT_RUNTIME = ("containerd", "default_runtime_name")
 BASE_TEMPLATE = re.compile(r'\{\{-?\s*template\s+"base"')
 CDI = ("enable_cdi",)
 # Keys below the CRI section, with their values as TOML writes them.
@@ -55,12 +57,12 @@ def cri_values(dump: str) -> dict[Key, str]:
 
 def edits(effective: Values, written: Values, wish: Wish) -> dict[Key, str]:
     """`effective` is what containerd makes of its files, and `written` what the one to edit says itself."""
-    default = _toml.string(effective.get(_DEFAULT)) or "runc"
-    ours, wanted = (*_RUNTIMES, HANDLER), {}
+    default = _toml.string(effective.get(DEFAULT_RUNTIME)) or "runc"
+    ours, wanted = (*RUNTIMES, HANDLER), {}
     if not _runtime(effective, HANDLER):
         # Before 2.0 a file that names one runtime loses the built-in one, and with it CRI.
-        if not any(key[:2] == _RUNTIMES for key in written):
-            wanted.update({(*_RUNTIMES, default, *key): value for key, value in _runtime(effective, default).items()})
+        if not any(key[:2] == RUNTIMES for key in written):
+            wanted.update({(*RUNTIMES, default, *key): value for key, value in _runtime(effective, default).items()})
         model = next((r for r in (_runtime(effective, default), _runtime(effective, "runc")) if _is_runc(r)), {})
         copy = {("runtime_type",): json.dumps(_RUNC), **model, ("options", "BinaryName"): json.dumps(wish.binary)}
         wanted.update({(*ours, *key): value for key, value in copy.items()})
@@ -73,12 +75,12 @@ def edits(effective: Values, written: Values, wish: Wish) -> dict[Key, str]:
     if wish.cdi and effective.get(CDI) == "false":
         wanted[CDI] = "true"
     if wish.default and default != HANDLER:
-        wanted[_DEFAULT] = json.dumps(HANDLER)
+        wanted[DEFAULT_RUNTIME] = json.dumps(HANDLER)
     return wanted
 
 
 def has_its_default(values: Values) -> bool:
-    return bool(_runtime(values, _toml.string(values.get(_DEFAULT)) or "runc"))
+    return bool(_runtime(values, _toml.string(values.get(DEFAULT_RUNTIME)) or "runc"))
 
 
 def is_unfit_template(text: str) -> bool:
@@ -90,13 +92,13 @@ def is_unfit_template(text: str) -> bool:
 def strays(before: str, after: str, wish: Wish) -> list[str]:
     """The keys other than NVIDIA's in which two dumps differ."""
     old, new = ({k: v for k, v in _toml.parse(dump).values().items() if v not in _ZERO} for dump in (before, after))
-    allowed = [(*_RUNTIMES, HANDLER), CDI, *([_DEFAULT] if wish.default else [])]
+    allowed = [(*RUNTIMES, HANDLER), CDI, *([DEFAULT_RUNTIME] if wish.default else [])]
     differing = [key for key in {**old, **new} if old.get(key) != new.get(key) and key != ("imports",)]
     return [_toml.spelt(key) for key in differing if not any(key[2:][: len(own)] == own for own in allowed)]
 
 
 def _runtime(values: Values, name: str) -> dict[Key, str]:
-    return {key[3:]: value for key, value in values.items() if key[:3] == (*_RUNTIMES, name) and value not in _ZERO}
+    return {key[3:]: value for key, value in values.items() if key[:3] == (*RUNTIMES, name) and value not in _ZERO}
 
 
 def _is_runc(runtime: Values) -> bool:

@@ -133,10 +133,8 @@ def _for_rancher(work: Work, runtime: Runtime, wish: Wish) -> dict[str, str]:
     """They write config.toml at each start, with the runtimes that they then find."""
     folder, files = runtime.config.parent, {}
     _check_template(work, template_in(folder, runtime.version))
-    if wish.rebind and _binary(runtime).startswith(OPERATORS_FOLDER) and Path(_binary(runtime)).exists():
-        message = (
-            f"{runtime.layout} prefers {_binary(runtime)}, which a GPU Operator has left, to the packaged runtime."
-        )
+    if wish.rebind and runtime.binary.startswith(OPERATORS_FOLDER) and Path(runtime.binary).exists():
+        message = f"{runtime.layout} prefers {runtime.binary}, which a GPU Operator has left, to the packaged runtime."
         work.refuse("runtime-config", message, f"Move {OPERATORS_FOLDER} away.")
     if wish.cdi and not runtime.has_cdi:
         now = _runtime_files.load(runtime.config)
@@ -185,12 +183,8 @@ def _refuse_config(work: Work, error: GpuError) -> None:
     work.refuse("runtime-config", f"containerd's config cannot be used: {error}", "Correct or remove what is named.")
 
 
-def _binary(runtime: Runtime) -> str:
-    return str((runtime.handler or {}).get("BinaryName") or "")
-
-
 def _is_misbound(runtime: Runtime) -> bool:
-    binary = _binary(runtime)
+    binary = runtime.binary
     return runtime.handler is not None and (binary.startswith(OPERATORS_FOLDER) or not _commands.find(binary))
 
 

@@ -8,13 +8,13 @@ from pathlib import Path
 
 from . import _commands, _cri, _host
 from ._objects import dig, mapping
-from ._runtime_config import HANDLER
+from ._runtime_config import HANDLER, RANCHER_SOCKET
 from ._work import numbers
 
 CONTAINERD = "containerd"
 RANCHERS = ("k3s", "rke2")
 DEFAULT_CONFIG = Path("/etc/containerd/config.toml")
-_RANCHER_SOCKET, _SOCKET = "/run/k3s/containerd/containerd.sock", "/run/containerd/containerd.sock"
+_SOCKET = "/run/containerd/containerd.sock"
 _CONFIGURE = "nvidia-ctk runtime configure --runtime="
 # Their sockets, and the step that is left to the user.
 _OTHERS = {
@@ -42,6 +42,11 @@ class Runtime:
         return mapping(runtimes, HANDLER, "options") if HANDLER in runtimes else None
 
     @property
+    def binary(self) -> str:
+        """The program behind NVIDIA's runtime; empty if none is named."""
+        return str((self.handler or {}).get("BinaryName") or "")
+
+    @property
     def default(self) -> str:
         return str(dig(self.status.config, "containerd", "defaultRuntimeName"))
 
@@ -53,8 +58,8 @@ class Runtime:
 
 def find() -> Runtime | None:
     """A distribution's own containerd comes first, because Docker may run another beside it."""
-    embedded = Path(_RANCHER_SOCKET).parent.exists()
-    return None if other() else at(_RANCHER_SOCKET if embedded else _SOCKET)
+    embedded = Path(RANCHER_SOCKET).parent.exists()
+    return None if other() else at(RANCHER_SOCKET if embedded else _SOCKET)
 
 
 def at(address: str) -> Runtime | None:
@@ -70,7 +75,7 @@ def at(address: str) -> Runtime | None:
     config = Path(given[1]) if given else DEFAULT_CONFIG
     service = re.search(r"(?m)^\d+:(?:name=systemd)?:.*/([^/\n]+\.service)(?:/|$)", _host.text(process / "cgroup"))
     layout = CONTAINERD
-    if address == _RANCHER_SOCKET:
+    if address == RANCHER_SOCKET:
         layout = "rke2" if service and service[1].startswith("rke2") else "k3s"
         # K3s is one program with many names, and its containerd rewrites its own command line.
         link = Path(program).with_name(CONTAINERD)

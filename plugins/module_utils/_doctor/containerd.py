@@ -11,11 +11,10 @@ from typing import NamedTuple
 
 from .. import _runtime_config, _toml
 from .._findings import ERROR, NOTE, WARNING, Finding
-from .._runtime_config import BASE_TEMPLATE, HANDLER
+from .._runtime_config import BASE_TEMPLATE, DEFAULT_RUNTIME, HANDLER, RUNTIMES
 from .._toml import Document, Key
 
 DROP_IN_FOLDERS = ("conf.d", "config.d")
-_RUNTIMES = ("containerd", "runtimes")
 _GKE_FOLDER = "/home/kubernetes/bin"
 _BASE = '{{ template "base" . }}'
 # The tables that K3s's base template always opens.
@@ -73,7 +72,7 @@ def check(texts: Mapping[str, str], site: Site) -> Reading:
             reading.findings.extend(_versions(name, documents[name], path, version))
             settings.update(_cri_settings(name, documents[name]))
         reading.findings.extend([*_runtimes(settings, site), *_cni(settings, site)])
-        default = settings.get(("containerd", "default_runtime_name"), Setting("runc", "")).value
+        default = settings.get(DEFAULT_RUNTIME, Setting("runc", "")).value
         has_cdi = settings.get(_runtime_config.CDI, Setting(str(version >= 3).lower(), "")).value == "true"
         reading.defaults.append((default, has_cdi))
     return reading
@@ -115,7 +114,7 @@ def _versions(path: str, document: Document, root: str, root_version: int) -> It
         return
     section = _runtime_config.section_for(version)
     # Version 1 is migrated, and takes the long name too.
-    strays = [key for key in document.spans if key[2:5] == (*_RUNTIMES, HANDLER) and key[:2] != section and version > 1]
+    strays = [key for key in document.spans if key[2:5] == (*RUNTIMES, HANDLER) and key[:2] != section and version > 1]
     if strays:
         message = (
             f"the runtime {HANDLER} stands under {strays[0][1]}, which a config of version {version} does not read."
@@ -134,22 +133,22 @@ def _cri_settings(path: str, document: Document) -> dict[Key, Setting]:
 
 
 def _runtimes(settings: Mapping[Key, Setting], site: Site) -> Iterator[Finding]:
-    names = {key[2]: setting for key, setting in settings.items() if key[:2] == _RUNTIMES and len(key) > 3}
-    default = settings.get(("containerd", "default_runtime_name"))
+    names = {key[2]: setting for key, setting in settings.items() if key[:2] == RUNTIMES and len(key) > 3}
+    default = settings.get(DEFAULT_RUNTIME)
     if default and default.value not in (*names, "runc", ""):
         message = f"the default runtime is {default.value}, which it does not define, so containerd serves no pod."
         fix = "Set default_runtime_name back to what it was before, usually runc, and restart containerd."
         yield Finding(ERROR, "runtime-config", default.where, message, fix)
     if HANDLER not in names:
         return
-    if "runtime.v1.linux" in settings.get((*_RUNTIMES, HANDLER, "runtime_type"), Setting("", "")).value:
+    if "runtime.v1.linux" in settings.get((*RUNTIMES, HANDLER, "runtime_type"), Setting("", "")).value:
         message = "its runtime needs the old containerd-shim, which containerd no longer ships."
         yield Finding(
             ERROR, "runtime-config", names[HANDLER].where, message, "Set runtime_type = 'io.containerd.runc.v2'."
         )
 
     def cgroups(name: str) -> str | None:
-        setting = settings.get((*_RUNTIMES, name, "options", "SystemdCgroup"))
+        setting = settings.get((*RUNTIMES, name, "options", "SystemdCgroup"))
         return setting.value if setting else None
 
     wanted = site.kubelet_uses_systemd

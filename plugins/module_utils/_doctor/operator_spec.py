@@ -8,11 +8,10 @@ from .. import _clouds
 from .._cluster import Object
 from .._findings import ERROR, WARNING, Finding, listing, show, suggest
 from .._objects import dig, labels_of, mapping, name_of
+from .._runtime_config import RANCHER_SOCKET
 from . import platforms, plugin_config
 from .evidence import Place
 from .plugins import variables
-
-_RANCHER_SOCKET = "/run/k3s/containerd/containerd.sock"
 
 
 def runs(spec: Object | None, part: str) -> bool:
@@ -68,9 +67,7 @@ def _toolkit(settings: dict[str, str], where: str, nodes: Sequence[Object]) -> I
         yield Finding(ERROR, "toolkit-misdirected", where, message, fix)
     elif ranchers and not {"CONTAINERD_SOCKET", "RUNTIME_SOCKET"} & settings.keys():
         message = f"its toolkit looks for the usual containerd, but K3s or RKE2 brings its own on {listing(ranchers)}."
-        fix = (
-            f"Add {{name: CONTAINERD_SOCKET, value: {_RANCHER_SOCKET}}} to toolkit.env, or set toolkit.enabled: false."
-        )
+        fix = f"Add {{name: CONTAINERD_SOCKET, value: {RANCHER_SOCKET}}} to toolkit.env, or set toolkit.enabled: false."
         yield Finding(ERROR, "toolkit-misdirected", where, message, fix)
     if any(platforms.is_gke(node) and platforms.minor(node) >= 33 for node in nodes) and not settings.get(
         "RUNTIME_CONFIG_SOURCE", ""

@@ -42,13 +42,12 @@ def examine() -> dict[str, Any]:
 
 
 def _runtime(runtime: Runtime) -> dict[str, Any]:
-    binary = str((runtime.handler or {}).get("BinaryName") or "")
     return {
         "layout": runtime.layout,
         "service": runtime.service or runtime.layout,
         "has_handler": runtime.handler is not None,
-        "binary": binary,
-        "binary_exists": not binary or _commands.find(binary) is not None,
+        "binary": runtime.binary,
+        "binary_exists": not runtime.binary or _commands.find(runtime.binary) is not None,
         "default": runtime.default,
         "systemd": bool((runtime.handler or {}).get("SystemdCgroup")),
         "ignores_usual_config": runtime.layout != CONTAINERD and HANDLER in _host.text(DEFAULT_CONFIG),
