@@ -11,7 +11,6 @@ from ._objects import dig, labels_of, name_of
 GKE, EKS, AKS = "GKE", "EKS", "AKS"
 GKE_OPT_OUT = "gke-no-default-nvidia-gpu-device-plugin"
 GKE_ACCELERATOR, GKE_DRIVER = "cloud.google.com/gke-accelerator", "cloud.google.com/gke-gpu-driver-version"
-GKE_SYSTEM = "cloud.google.com/gke-os-distribution"
 EKS_COMPUTE = "eks.amazonaws.com/compute-type"
 # The one label that AKS puts on pools whose plugin it runs.
 AKS_MANAGED = "kubernetes.azure.com/dcgm-exporter"

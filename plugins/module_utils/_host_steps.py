@@ -13,6 +13,7 @@ from ._objects import controller_of, dig, full_name, labels_of, offered
 from ._observe import NodeView, Observation
 from ._plan import PLANNED, UNKNOWN, Plan
 from ._request import Request
+from ._stack import operator_may_bring
 
 # These are about a state that the roles are about to change.
 _MENDED = ("driver-not-ready", "card-unknown", "cdi-off", "node-held", "node-out-of-reach")
@@ -73,8 +74,7 @@ def _is_owned(role: str, view: NodeView, seen: Observation, installed: Installed
     if view.pool and (view.pool.has_driver or view.pool.provider == _clouds.GKE):
         return True
     if installed.operator:
-        switch = "nvidia.com/gpu.deploy." + ("driver" if role == "driver" else "container-toolkit")
-        return installed.operator.runs(role) and labels_of(view.node).get(switch) not in ("false", "pre-installed")
+        return installed.operator.runs(role) and operator_may_bring(role, labels_of(view.node))
     if not request.uses_operator(installed):
         return False
     values = _operator_values.record(list(seen.nodes.values()), installed)["values"]

@@ -118,7 +118,7 @@ def _two_stacks(plan: Plan, installed: Installed, request: Request) -> Iterator[
 
 def _before_installing(seen: Observation, installed: Installed, request: Request) -> Iterator[Finding]:
     """An Operator goes to every GPU node, whatever the profiles match."""
-    absent = [*request.hosts_outside_limit, *request.hosts_unreachable]
+    absent = request.absent_hosts
     if absent:
         message = f"a new GPU Operator reaches all GPU nodes, and these hosts are not in this run: {listing(absent)}."
         yield Finding(ERROR, "node-out-of-reach", "cluster", message, "Run it with all hosts in reach.")

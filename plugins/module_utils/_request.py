@@ -29,6 +29,10 @@ class Request:
     prepared: bool = False
 
     @property
+    def absent_hosts(self) -> list[str]:
+        return [*self.hosts_outside_limit, *self.hosts_unreachable]
+
+    @property
     def imports_image(self) -> bool:
         return not (self.settings["image"] or self.settings["image_push"])
 

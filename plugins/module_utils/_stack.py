@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from ._cluster import Object
@@ -113,6 +114,12 @@ def kind_of(release: str) -> str:
 def is_plugin(daemon_set: str) -> bool:
     """Whether it is NVIDIA's plugin, from either chart."""
     return daemon_set == OPERATOR_SETS.plugin or kind_of(daemon_set) == PLUGIN
+
+
+def operator_may_bring(part: str, labels: Mapping[str, str]) -> bool:
+    """Whether a node's labels let an Operator install `driver` or `toolkit` there."""
+    switch = "nvidia.com/gpu.deploy." + ("driver" if part == "driver" else "container-toolkit")
+    return labels.get(switch) not in ("false", "pre-installed")
 
 
 def product_label(name: str) -> str:

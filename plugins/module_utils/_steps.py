@@ -21,10 +21,9 @@ __all__ = ["Steps", "discovery_only", "for_install", "for_uninstall", "is_ours",
 
 def for_install(plan: Plan, seen: Observation, installed: Installed, request: Request) -> Steps:
     steps, sharing = Steps(), []
-    absent = [*request.hosts_outside_limit, *request.hosts_unreachable]
     for name, view in seen.nodes.items():
         node = plan.nodes.get(name)
-        if absent and not view.host:
+        if request.absent_hosts and not view.host:
             steps.held[name] = "its host is not part of this run"
         elif node and (node.state == UNKNOWN or (node.state == PLANNED and view.driver_fault)):
             steps.held[name] = "its driver does not answer" if view.driver_fault else "its cards are not known"
@@ -52,7 +51,7 @@ def for_install(plan: Plan, seen: Observation, installed: Installed, request: Re
     else:
         first_time = request.runs_discovery(installed) and not installed.release(GFD).exists and not request.discovered
         unseen = [view for view in seen.nodes.values() if not view.host and not view.cards and not view.is_providers]
-        steps.discover = bool(first_time and unseen and reaches_all and not absent)
+        steps.discover = bool(first_time and unseen and reaches_all and not request.absent_hosts)
     agent_nodes = [node.view.node for node in sharing if dig(node.profile, "strategy") == "gpushare"]
     agent_nodes += _held_agents(steps, seen, installed)
     if deploys:

@@ -118,7 +118,7 @@ class Configs:
         message = (
             f"the plugin cannot choose among its config keys ({listing(keys) or 'there are none'}), and does not start."
         )
-        fix = f"Set {_option(plugin)}.default to one of them."
+        fix = f"Set {plugin.config_option}.default to one of them."
         return Choice(fault=Finding(ERROR, "config-key-missing", str(plugin.place), message, fix))
 
     def findings(self, in_use: Sequence[Config] | None) -> Iterator[Finding]:
@@ -159,7 +159,7 @@ class Configs:
             f"it reads the ConfigMap {plugin.config_map}, and its namespace {plugin.namespace} has none of that name, "
             "so its new pods hang before they start." + (f" There is one in {listing(others)}." if others else "")
         )
-        fix = f"Create it in {plugin.namespace}, or correct {_option(plugin)}.name."
+        fix = f"Create it in {plugin.namespace}, or correct {plugin.config_option}.name."
         return Finding(ERROR, "config-map-missing", str(plugin.place), message, fix)
 
 
@@ -200,12 +200,8 @@ def _kinship(one: Place, other: Place) -> int:
     return len(set(PurePath(one.file).parents) & set(PurePath(other.file).parents)) + (one.file == other.file)
 
 
-def _option(plugin: Plugin) -> str:
-    return "devicePlugin.config" if plugin.is_operators else "config"
-
-
 def _missing_default(plugin: Plugin, keys: list[str]) -> Finding:
-    option = f"{_option(plugin)}.default"
+    option = f"{plugin.config_option}.default"
     # People paste a whole config there.
     said = (
         "holds a config instead of the name of one"

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from .._findings import ERROR, WARNING, Finding, listing
 from .._objects import full_name, requested
 from .._runtime_plan import OPERATORS_FOLDER
-from .._stack import RUNTIME_CLASS
+from .._stack import RUNTIME_CLASS, operator_may_bring
 from . import operator_spec
 from .configs import setting
 from .evidence import kubectl
@@ -39,8 +39,7 @@ def uses_cdi(case: Case) -> bool:
 
 def _is_brought(case: Case, part: str) -> bool:
     """By an Operator or a provider, in a place where the host's own programs do not find it."""
-    switch = case.labels.get("nvidia.com/gpu.deploy." + ("driver" if part == "driver" else "container-toolkit"))
-    by_operator = operator_spec.runs(case.scene.operator, part) and switch not in ("false", "pre-installed")
+    by_operator = operator_spec.runs(case.scene.operator, part) and operator_may_bring(part, case.labels)
     return by_operator or bool(case.host.get(f"{part}_owner"))
 
 

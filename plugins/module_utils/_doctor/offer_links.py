@@ -239,7 +239,7 @@ def _unshared(case: Case, plugin: Plugin) -> Iterator[Fault]:
     keys = case.scene.configs.keys(plugin) or {}
     sharing = [key for key, config in keys.items() if config.replicas]
     unread = [] if keys else case.scene.configs.unread(plugin.namespace)
-    option = "devicePlugin.config" if plugin.is_operators else "config"
+    option = plugin.config_option
     if sharing and not case.choice.key:
         message = f"it has no label {CONFIG_LABEL} and the plugin has no default key, so nothing is shared."
         label = kubectl("", "label", "node", case.view.name, f"{CONFIG_LABEL}={sharing[0]}")

@@ -50,6 +50,11 @@ class Plugin:
     def name(self) -> str:
         return full_name(self.daemon_set) if self.daemon_set else str(self.place)
 
+    @property
+    def config_option(self) -> str:
+        """Where its chart or its ClusterPolicy names the config."""
+        return "devicePlugin.config" if self.is_operators else "config"
+
     def labels_on(self, node: Object) -> dict[str, str]:
         return {**self.brings_labels, **labels_of(node)}
 
