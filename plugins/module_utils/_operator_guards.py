@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from . import _adoption, _fields, _goals, _marks, _mig
+from ._changes import Steps
 from ._clouds import GKE, GKE_DRIVER
 from ._findings import ERROR, WARNING, Finding, listing
 from ._installed import Installed
@@ -28,7 +29,6 @@ from ._stack import (
     PLUGIN_SWITCH,
     kind_of,
 )
-from ._steps import Steps
 
 _EXPORT = "run plan with gpu_sharing_export: FOLDER and commit what it writes"
 
@@ -118,7 +118,7 @@ def _two_stacks(plan: Plan, installed: Installed, request: Request) -> Iterator[
 
 def _before_installing(seen: Observation, installed: Installed, request: Request) -> Iterator[Finding]:
     """An Operator goes to every GPU node, whatever the profiles match."""
-    absent = [*request.hosts_outside_limit, *request.hosts_unreachable]
+    absent = request.absent_hosts
     if absent:
         message = f"a new GPU Operator reaches all GPU nodes, and these hosts are not in this run: {listing(absent)}."
         yield Finding(ERROR, "node-out-of-reach", "cluster", message, "Run it with all hosts in reach.")

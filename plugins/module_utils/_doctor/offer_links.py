@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from .. import _controllers, _mig, _resources, _rivals
 from .._cluster import Object
+from .._controllers import spec_of
 from .._findings import ERROR, NOTE, WARNING, listing
 from .._names import PROFILE_LABEL
 from .._objects import count, full_name, listed_offer, mapping, name_of, offered, report_of
@@ -18,7 +19,7 @@ from . import plugin_links, symptoms
 from .configs import against_plugin, setting
 from .evidence import kubectl, namespace_of
 from .plugin_config import EXAMPLE, EXCLUSIVE, MPS, Config
-from .plugins import AGENT, OTHER, Plugin, spec_of
+from .plugins import AGENT, OTHER, Plugin
 from .scene import Case, Fault
 from .symptoms import ALLOCATABLE, CARD, CONFIG, DRIVER
 
@@ -238,7 +239,7 @@ def _unshared(case: Case, plugin: Plugin) -> Iterator[Fault]:
     keys = case.scene.configs.keys(plugin) or {}
     sharing = [key for key, config in keys.items() if config.replicas]
     unread = [] if keys else case.scene.configs.unread(plugin.namespace)
-    option = "devicePlugin.config" if plugin.is_operators else "config"
+    option = plugin.config_option
     if sharing and not case.choice.key:
         message = f"it has no label {CONFIG_LABEL} and the plugin has no default key, so nothing is shared."
         label = kubectl("", "label", "node", case.view.name, f"{CONFIG_LABEL}={sharing[0]}")
