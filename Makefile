@@ -2,7 +2,7 @@ BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 UV := "$(BIN)/uv" pip install --quiet --system-certs
 
-.PHONY: help env demo check test-tools test test-all test-dkms bench-gpushare bench-doctor bench-watching lab-preflight lab-build check-and-build
+.PHONY: help env demo check test-tools test test-all test-dkms test-kills dist docs gpu-check bench bench-install bench-gpushare bench-doctor bench-watching lab-preflight lab-build check-and-build
 ifndef SIDE_BY_SIDE
 .NOTPARALLEL:
 endif
@@ -12,9 +12,15 @@ help:
 	@echo "make test       make check, and the product on the lab (Linux, root)"
 	@echo "make test-all   also the extended tests, and those of the lab itself"
 	@echo "make test-dkms  install Debian's real driver packages on a lab node"
+	@echo "make test-kills kill install and uninstall at every changing task in turn"
+	@echo "make gpu-check  hold our readings and the probe against a real card; needs no cluster"
+	@echo "make dist       the collection, the charts and the wheel, in dist/"
+	@echo "make docs       the generated parts of the manual"
 	@echo "make check      linters and the tests that need no lab"
 	@echo "make test-tools the dashboard in Chromium, and the metrics and alerts in promtool"
 	@echo "make env        Python, Ansible, Helm, kubectl, crane and gpushare in .venv"
+	@echo "make bench           all of these:"
+	@echo "make bench-install   the playbooks beside Helm by hand, and on 100 and 1,000 nodes (Linux, root)"
 	@echo "make bench-gpushare  gpushare's speed, memory and packing, beside their baselines (Linux, root)"
 	@echo "make bench-doctor    time and memory of a diagnosis of 1,000 made-up nodes"
 	@echo "make bench-watching  a scrape, and the dashboard with 1,000 made-up cards"
@@ -29,6 +35,7 @@ check: env
 	ruff format --check --quiet .
 	mypy
 	mypy charts/gpu-sharing/files/judge.py
+	mypy --explicit-package-bases --follow-imports=silent dev/*.py
 	ansible-lint --offline -q
 	helm lint --quiet --strict charts/gpu-sharing
 	helm lint --quiet --strict charts/gpushare --set image=example.com/gpushare:1
@@ -46,8 +53,25 @@ test-all: check-and-build
 test-dkms: lab-preflight env
 	@dev/lab-tests --dkms
 
-bench-gpushare: lab-preflight env
-	@dev/bench-gpushare
+test-kills: lab-preflight env
+	@dev/lab-tests --kills
+
+dist: env
+	@dev/dist dist
+
+docs: env
+	@python -m dev.generate
+
+# Any Python 3.11 will do, so that this needs no conda.
+gpu-check:
+	@python3 -c 'import pynvml' 2>/dev/null || python3 -m pip install --quiet --upgrade --target .cache/gpu-check \
+	  $$(grep ^nvidia-ml-py dev/requirements.txt)
+	@PYTHONPATH=.cache/gpu-check python3 -B -m dev.gpu_check
+
+bench: bench-doctor bench-watching bench-install bench-gpushare
+
+bench-install bench-gpushare: lab-preflight env
+	@dev/bench $(@:bench-%=%)
 
 bench-doctor: env
 	@python -m tests.bench.diagnosis

@@ -22,4 +22,7 @@ class ActionModule(ActionBase):
         if not verb or self._task.check_mode or settings["files"]:
             return {"changed": False}
         # Each task runs in a fork of ansible-playbook.
-        return {"changed": False, **_keeper.start(folder, os.getppid(), verb, settings["kubeconfig"], settings["context"])}
+        return {
+            "changed": False,
+            **_keeper.start(folder, os.getppid(), verb, settings["kubeconfig"], settings["context"]),
+        }

@@ -49,7 +49,8 @@ def plan(work: Work, machine: Machine, containerd: tuple[int, ...], new_toolkit:
 def refresh(ledger: Ledger, machine: Machine, unit_changed: bool) -> None:
     if machine.driver_owner:
         return
-    if unit_changed:
+    # A run can be cut off between the file and the reload.
+    if unit_changed or _commands.unit_property(SERVICE, "NeedDaemonReload") == "yes":
         _commands.run("systemctl", "daemon-reload")
     if not _driver_answers(machine):
         raise GpuError("The toolkit is installed, but without a working driver it can write no CDI specification.")

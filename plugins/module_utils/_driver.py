@@ -19,7 +19,7 @@ from ._work import Settings, Work
 
 PART = "driver"
 # How far the role has come with a reboot.
-RUNNING, DRAINED, REBOOTED = "running", "drained", "rebooted"
+RUNNING, REBOOTED = "running", "rebooted"
 _DKMS_KEYS = ("/var/lib/dkms/mok.pub", "/var/lib/shim-signed/mok/MOK.der")
 _INITRAMFS = (("update-initramfs", "-u", "-k", "all"), ("dracut", "--force", "--regenerate-all"))
 
@@ -84,10 +84,13 @@ class Driver:
             if self._manager and packages:
                 self._manager.remove(packages)
             _services.restore(self._ledger)
+            # Noted first, as the file's own entry goes with the file.
+            is_stale = BLACKLIST in work.files or self._ledger.entries().get("stale_initramfs")
+            self._ledger.set("stale_initramfs", is_stale)
             self._ledger.write(files)
-            if BLACKLIST in work.files:
+            if is_stale:
                 _rebuild_initramfs()
-            self._ledger.set("unfinished", None)
+            self._ledger.update(unfinished=None, stale_initramfs=None)
             self._ledger.set("packages", [] if self._settings["remove_packages"] else self._ledger.get("packages"))
         return result
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from . import _clouds, _goals, _history, _marks, _operator_guards, _releases, _steps, _takeover_guards
+from . import _clouds, _goals, _history, _marks, _node_steps, _operator_guards, _releases, _steps, _takeover_guards
 from ._findings import ERROR, NOTE, WARNING, Finding, listing
 from ._installed import Installed
 from ._names import OVERRIDE_ANNOTATION, PROFILE_LABEL, STRATEGY_LABEL
@@ -123,12 +123,12 @@ def _pools(plan: Plan, seen: Observation, installed: Installed, request: Request
         profile = plan.nodes[views[0].name].profile
         if not profile or any(v.name not in steps.verify or plan.nodes[v.name].profile is not profile for v in views):
             continue
-        wanted = _steps.pool_labels(profile, plan, installed, request)
+        wanted = _node_steps.pool_labels(profile, plan, installed, request)
         # Or a plugin that was moved off these nodes would run on the new ones.
         if any(TAKEN_LABEL in (steps.goals[v.name]["stop"] or labels_of(v.node)) for v in views):
             wanted[TAKEN_LABEL] = "true"
         if not any(wanted.items() <= _marks.labels_before(view.node).items() for view in views):
-            products = [_steps.product_label(view) for view in views]
+            products = [_node_steps.product_label(view) for view in views]
             # Karpenter chooses among several kinds of machine.
             if pool.label != _clouds.KARPENTER and all(product == products[0] for product in products):
                 wanted.update(products[0])
@@ -159,7 +159,7 @@ def _image_delivery(view: NodeView, request: Request) -> Iterator[Finding]:
     info = dig(view.node, "status", "nodeInfo") or {}
     if info.get("architecture") not in IMAGE_ARCHITECTURES and not request.settings["image"]:
         problem = f"the image is not built for {info.get('architecture')}", "Set gpu_sharing_image to one that is"
-    elif not request.imports_image or (not view.host and request.image_label.items() <= labels_of(view.node).items()):
+    elif not request.imports_image or (not view.host and _node_steps.has_image_label(view, request)):
         return
     elif not view.host:
         problem = "no host in gpu_nodes is this node", f"Add its host to that group, or {_USE_A_REGISTRY}"
@@ -192,7 +192,7 @@ def _held(plan: Plan, view: NodeView, installed: Installed, request: Request, re
     in_force = report_of(view.node)["profile"] if seller == "gpushare" else installed.profiles.get(name)
     wanted = next((for_chart(profile) for profile in plan.profiles if profile["name"] == name), None)
     change = f"the edit to profile {name} would reach it" if in_force and wanted != in_force else None
-    if seller == "gpushare" and not request.image_label.items() <= labels.items():
+    if seller == "gpushare" and not _node_steps.has_image_label(view, request):
         change = "the new image would take the agent off it"
     if STRATEGY_LABEL not in labels and not _releases.catch_all(plan.profiles):
         change = "it has no labels of its own, and would lose its plugin"

@@ -83,6 +83,16 @@ TO_ADOPT: Rights = {
     ("apps", "controllerrevisions", True): "list",
 }
 TO_PREPARE_HOSTS: Rights = {("coordination.k8s.io", "leases", True): "get"}
+# A run that lacks one of these goes on, or says so when it comes to need it.
+TO_DO_THE_REST: Rights = {
+    ("", "pods/eviction", False): "create",
+    ("apps", "daemonsets", False): "get patch",
+    ("apps", "deployments", False): "get patch",
+    ("coordination.k8s.io", "leases", False): _MANAGE,
+    ("", "pods/log", False): "get",
+    # uninstall keeps a namespace in which it cannot see that nothing is yours.
+    ("*", "*", True): "list",
+}
 # Its chart grants the Operator nearly everything.
 TO_OPERATE: Rights = {("*", "*", False): "*"}
 

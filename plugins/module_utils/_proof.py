@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from random import Random
 
-from . import _preflight, _probe, _sampling, _trials, _trouble
+from . import _marks, _preflight, _probe, _sampling, _trials, _trouble
 from ._cluster import ApiError, Cluster, Object
 from ._findings import GpuError, listing
 from ._names import NO_ROOM, NODE_CLOSED
@@ -174,7 +174,8 @@ def _run(cluster: Cluster, setup: Setup) -> Iterator[str]:
     handlers = {number: signal.signal(number, interrupt) for number in _SIGNALS}
     try:
         if borrowed:
-            cluster.call("POST", "/api/v1/namespaces", {"metadata": {"name": setup.namespace}})
+            # With a record, so that uninstall removes it should we be killed.
+            cluster.call("POST", "/api/v1/namespaces", _marks.new_namespace(setup.namespace))
             # No pod is admitted until a controller has made this account.
             until(lambda: cluster.get(f"{namespace}/serviceaccounts/default"), 30)
         for leftover in cluster.list(f"{namespace}/pods", labelSelector=PROBE_LABEL):

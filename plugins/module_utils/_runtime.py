@@ -53,6 +53,7 @@ def confirm() -> None:
 def roll_back(seconds: int) -> str:
     """Returns how it went."""
     trial = Ledger(TRIAL).entries()
+    _owe_restart(trial["service"])
     Ledger(PART).write(Ledger(TRIAL).originals()[0])
     problem = _restart(trial["service"], trial["address"], frozenset(["RuntimeReady"]), seconds, lambda _: [])
     confirm()
@@ -62,11 +63,17 @@ def roll_back(seconds: int) -> str:
 
 
 def _recover(settings: Settings, check_mode: bool) -> None:
-    """A run can be cut off between a bad restart and its rollback."""
-    trial = Ledger(TRIAL).entries()
-    if trial and not check_mode and not _runtime_state.at(trial["address"]):
+    """A run can be cut off between an edit and its restart, or between a bad restart and its rollback."""
+    trial = {} if check_mode else Ledger(TRIAL).entries()
+    if trial and trial.get("invocation") == _commands.unit_property(trial["service"], "InvocationID"):
+        _restart(trial["service"], trial["address"], frozenset(["RuntimeReady"]), settings["timeout"], lambda _: [])
+    if trial and not _runtime_state.at(trial["address"]):
         outcome = roll_back(settings["timeout"])
         raise GpuError(f"On host {settings['host']}, CRI was silent after an earlier run. {outcome}", changed=True)
+
+
+def _owe_restart(service: str) -> None:
+    Ledger(TRIAL).set("invocation", _commands.unit_property(service, "InvocationID"))
 
 
 def _carry_out(
@@ -76,6 +83,7 @@ def _carry_out(
     runtime, trial, result = work.runtime, Ledger(TRIAL), work.as_result()
     if runtime and runtime.service and not check_mode:
         trial.update(service=runtime.service, address=runtime.address)
+        _owe_restart(runtime.service)
         for path, content in work.files.items():
             trial.note(path, content)
         Ledger(PART).write(work.files)

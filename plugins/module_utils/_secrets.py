@@ -6,9 +6,8 @@ import hashlib
 import re
 
 _IN_ADDRESS = r"(?<=://)[^/\s@\"']+(?=@)"
-_IN_FILE = re.compile(
-    rf"""(?im)({_IN_ADDRESS})|(?:password|passwd|auth|authorization|token|secret)["']?[ \t]*[=:][ \t]*(["'\[].*\S)""".encode()
-)
+_KEYS = "password|passwd|auth|authorization|token|secret"
+_IN_FILE = re.compile(rf"""(?im)({_IN_ADDRESS})|(?:{_KEYS})["']?[ \t]*[=:][ \t]*(["'\[].*\S)""".encode())
 _MARK = b"<secret %s>"
 
 

@@ -8,7 +8,7 @@ from ._cluster import Object
 from ._installed import Installed
 from ._marks import Mark
 from ._names import STRATEGY_LABEL
-from ._node_steps import is_ours, pool_labels, product_label
+from ._node_steps import is_ours
 from ._objects import dig, labels_of
 from ._observe import NodeView, Observation
 from ._plan import PLANNED, UNKNOWN, NodePlan, Plan
@@ -16,7 +16,7 @@ from ._request import Request
 from ._stack import BASE, GFD, GPUSHARE, NFD, NVIDIA_STRATEGIES, OPERATOR
 from ._takeover import Rivals
 
-__all__ = ["Steps", "discovery_only", "for_install", "for_uninstall", "is_ours", "pool_labels", "product_label"]
+__all__ = ["Steps", "discovery_only", "for_install", "for_uninstall", "is_ours"]
 
 
 def for_install(plan: Plan, seen: Observation, installed: Installed, request: Request) -> Steps:
@@ -49,7 +49,10 @@ def for_install(plan: Plan, seen: Observation, installed: Installed, request: Re
             deploys and not installed.adoptable and not _operator_steps.has_looked(seen, installed, request)
         )
     else:
-        first_time = request.runs_discovery(installed) and not installed.release(GFD).exists and not request.discovered
+        # Discovery alone is there after a run that was cut off while it waited for it.
+        has_plugin = any(r.exists for name, r in installed.releases.items() if name not in (BASE, NFD, GFD))
+        is_done = request.discovered or (installed.release(GFD).exists and has_plugin)
+        first_time = request.runs_discovery(installed) and not is_done
         unseen = [view for view in seen.nodes.values() if not view.host and not view.cards and not view.is_providers]
         steps.discover = bool(first_time and unseen and reaches_all and not request.absent_hosts)
     agent_nodes = [node.view.node for node in sharing if dig(node.profile, "strategy") == "gpushare"]

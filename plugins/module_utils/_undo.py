@@ -100,6 +100,8 @@ class Ledger:
                 entry["before"] = self._keep(self._without_ours(entry, before), content)
             except _Tangled:
                 entry["tangled"] = True
+            # If the write never comes, the file still holds our earlier edit.
+            entry["replaces"] = _fingerprint(before)
         else:
             status = path.stat() if before is not None else None
             entry = {
@@ -143,7 +145,8 @@ class Ledger:
         before, after = (
             _secrets.unmasked(self._copy(entry[side]).read_bytes(), now) if entry[side] else None for side in _SIDES
         )
-        if now == before or (now == after and not entry.get("tangled") and not _secrets.has_marks(before)):
+        is_ours = now == after or entry.get("replaces") == _fingerprint(now)
+        if now == before or (is_ours and not entry.get("tangled") and not _secrets.has_marks(before)):
             return before
         # Whoever has deleted the file, or made it anew, has taken our edit out.
         if now is None or after is None:
@@ -173,6 +176,10 @@ class Ledger:
 
 class _Tangled(Exception):
     pass
+
+
+def _fingerprint(content: Content) -> str:
+    return "absent" if content is None else hashlib.sha256(_secrets.masked(content, content)).hexdigest()[:32]
 
 
 def _reverted(before: Sequence[bytes], after: Sequence[bytes], now: Sequence[bytes]) -> list[bytes]:

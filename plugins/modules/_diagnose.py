@@ -14,6 +14,7 @@ from typing import Any
 
 from ..module_utils import _module
 from ..module_utils._doctor.visit import diagnose
+from ..module_utils._findings import ERROR
 from ..module_utils._observe import Host
 
 ARGUMENTS = {"settings": {"type": "dict", "required": True}, "controller": {"type": "dict", "required": True}}
@@ -21,7 +22,7 @@ ARGUMENTS = {"settings": {"type": "dict", "required": True}, "controller": {"typ
 
 def work(params: dict[str, Any], _check_mode: bool) -> dict[str, Any]:
     settings, controller = params["settings"], params["controller"]
-    return diagnose(
+    result = diagnose(
         settings["files"],
         settings["kubeconfig"],
         settings["context"],
@@ -29,6 +30,7 @@ def work(params: dict[str, Any], _check_mode: bool) -> dict[str, Any]:
         hosts=[Host(**host) for host in controller["hosts"]],
         silent_hosts=controller["request"]["hosts_unreachable"],
     )
+    return {**result, "has_errors": any(finding["severity"] == ERROR for finding in result["findings"])}
 
 
 if __name__ == "__main__":

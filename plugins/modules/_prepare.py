@@ -42,7 +42,7 @@ def work(params: dict[str, Any], _check_mode: bool) -> dict[str, Any]:
         )
         if "table" in error.result:
             # The role shows the plan before its errors end the run.
-            return {**error.result, "msg": message}
+            return {**error.result, "refusal": message}
         raise GpuError(message, **error.result) from None
     return {**result, "image": request.image, "warnings": [str(Finding(**finding)) for finding in result["findings"]]}
 

@@ -105,7 +105,7 @@ from typing import Any
 from ..module_utils import _module
 from ..module_utils._cluster import CONNECTION_OPTIONS
 from ..module_utils._observe import Host
-from ..module_utils._prepare import plan_only
+from ..module_utils._preview import plan_only
 
 ARGUMENTS = {
     **CONNECTION_OPTIONS,

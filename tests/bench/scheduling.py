@@ -5,14 +5,13 @@ The nodes have no kubelet and no agent, so every pod that is bound stays in flig
 
 import json
 import statistics
-import threading
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from datetime import UTC, datetime
 from random import Random
 
+from lab import fleet
 from tests.bench import usage
 from tests.cluster.lab import Lab
 from tests.cluster.release import NODE, SCHEDULER, installed
@@ -24,14 +23,8 @@ SIZES_GIB = [1, 1, 2, 2, 4, 4, 8, 16]
 PLAIN = "example.com/gpu-mem"
 REPORT = "fractional.gpu/gpushare"
 _PODS = "/api/v1/namespaces/default/pods"
-_LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
 _OURS = "labelSelector=bench"
 lab = Lab()
-
-
-def each(action, items):
-    with ThreadPoolExecutor(8) as pool:
-        list(pool.map(action, items))
 
 
 def node(name, real_report):
@@ -48,46 +41,12 @@ def node(name, real_report):
     }
 
 
-def lease(name):
-    renewed = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
-    return {"metadata": {"name": name, "labels": {"bench": ""}}, "spec": {"renewTime": renewed}}
-
-
-def untaint(name):
-    """The node controller would, at five nodes a second."""
-    lab.api("PATCH", f"/api/v1/nodes/{name}", {"spec": {"taints": None}})
-
-
 @contextmanager
 def nodes():
-    names, done = [f"bench-{number}" for number in range(NODES)], threading.Event()
     report = json.loads(lab.get("node", NODE)["metadata"]["annotations"][REPORT])
-
-    def add(name):
-        lab.api("POST", _LEASES, lease(name))
-        lab.api("POST", "/api/v1/nodes", node(name, report))
-        untaint(name)
-
-    def keep_ready():
-        # A node that is silent for 50 s is marked as not ready.
-        while True:
-            for name in names:
-                if done.wait(20 / NODES):
-                    return
-                lab.api("PATCH", f"{_LEASES}/{name}", lease(name))
-
-    with ThreadPoolExecutor(1) as background:
-        try:
-            each(add, names)
-            heartbeat = background.submit(keep_ready)
-            eventually(lambda: not any(n["spec"].get("taints") for n in lab.api("GET", "/api/v1/nodes")["items"]))
-            yield
-            done.set()
-            heartbeat.result()
-        finally:
-            done.set()
-            for collection in ("/api/v1/nodes", _LEASES):
-                lab.api("DELETE", f"{collection}?{_OURS}")
+    with fleet.nodes(lab, [node(f"bench-{number}", report) for number in range(NODES)]):
+        eventually(lambda: not any(n["spec"].get("taints") for n in lab.api("GET", "/api/v1/nodes")["items"]))
+        yield
 
 
 def wait_until_bound(version):
@@ -118,7 +77,7 @@ def pods_a_second(resource, scheduler, seed):
         with ThreadPoolExecutor(1) as background:
             start = time.monotonic()
             waiting = background.submit(wait_until_bound, lab.api("GET", _PODS)["metadata"]["resourceVersion"])
-            each(create, Random(seed).choices(SIZES_GIB, k=PODS))
+            fleet.each(create, Random(seed).choices(SIZES_GIB, k=PODS))
             waiting.result()
             seconds = time.monotonic() - start
     finally:

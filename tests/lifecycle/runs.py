@@ -85,8 +85,9 @@ class Run:
             if heading := re.match(r"TASK \[(.*)\]", line):
                 turn = 1 + sum(task.name == heading[1] for task in self.tasks)
                 self.tasks.append(Task(heading[1], turn, time.monotonic()))
-            elif line.startswith("changed:"):
-                self.tasks[-1].changes, self.tasks[-1].seconds = True, time.monotonic() - self.tasks[-1].began
+            elif line.startswith(("changed:", "ok:")):
+                self.tasks[-1].changes |= line.startswith("changed:")
+                self.tasks[-1].seconds = time.monotonic() - self.tasks[-1].began
 
 
 def expire_lock(lab):

@@ -48,7 +48,9 @@ def test_a_release_left_in_any_state_is_taken_up(lab, restored):
 
 def test_a_run_that_loses_the_api_server_says_so_and_the_next_converges(lab, restored, tmp_path):
     relay, config = Relay(topology.GATEWAY, topology.API_PORT), yaml.safe_load(paths.KUBECONFIG.read_text())
-    config["clusters"][0]["cluster"].update({"server": f"https://127.0.0.1:{relay.port}", "tls-server-name": "kubernetes"})
+    config["clusters"][0]["cluster"].update(
+        {"server": f"https://127.0.0.1:{relay.port}", "tls-server-name": "kubernetes"}
+    )
     (tmp_path / "kubeconfig").write_text(yaml.safe_dump(config))
     for verb, task in (("install", "Wait until kubelet offers"), ("uninstall", "Wait until kubelet offers")):
         relay.is_cut = False

@@ -3,15 +3,20 @@
 import importlib
 import json
 import re
+import tomllib
+from pathlib import Path
 
 import pytest
 import yaml
 
+from dev import generate
+from gpushare import __version__
 from plugins.module_utils._doctor import impact, symptoms
 from plugins.plugin_utils._settings import specification
 from tests.support import ROOT, run
 
 MODULES = sorted(path.stem for path in (ROOT / "plugins/modules").glob("*.py"))
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("docs/examples/*")]
 ROLES = sorted(path.name for path in (ROOT / "roles").iterdir())
 
 
@@ -41,9 +46,39 @@ def test_a_roles_spec_has_each_variable_that_it_reads_as_the_collection_defines_
     assert spec["options"] == {name: specification()[name] for name in spec["options"]}
 
 
-def test_the_manual_lists_every_variable():
-    rows = re.findall(r"^\| `(gpu_sharing_\w+)`", (ROOT / "docs/reference.md").read_text(), re.MULTILINE)
-    assert sorted(rows) == sorted(specification())
+def test_the_generated_pages_are_current():
+    assert {path: (ROOT / path).read_text() for path in generate.files()} == generate.files(), "run make docs"
+
+
+def test_collection_charts_and_package_have_one_version():
+    galaxy, *charts = (
+        yaml.safe_load(path.read_text()) for path in [ROOT / "galaxy.yml", *ROOT.glob("charts/*/Chart.yaml")]
+    )
+    versions = [chart[key] for chart in charts for key in ("version", "appVersion") if key in chart]
+    versions += [galaxy["version"], tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]]
+    versions += re.findall(
+        r"(?:fractional-gpu|gpushare|gpu-sharing)-(\d+\.\d+\.\d+)", "".join(map(Path.read_text, PAGES))
+    )
+    assert set(versions) == {__version__}
+
+
+def test_every_link_in_the_manual_leads_somewhere():
+    def anchors(path):
+        headings = re.findall(r"(?m)^#+ (.*)", path.read_text())
+        return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+    broken = []
+    for page in PAGES:
+        for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / file if file else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {file}#{anchor}")
+    assert broken == []
+
+
+def test_an_execution_environment_gets_what_the_controller_needs():
+    listed = yaml.safe_load((ROOT / "meta/execution-environment.yml").read_text())["dependencies"]["python"]
+    assert {"kubernetes", "pip"} <= set(re.findall(r"(?m)^\w+", (ROOT / listed).read_text()))
 
 
 def test_the_manual_lists_every_finding_code():

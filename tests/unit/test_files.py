@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from plugins.module_utils._findings import GpuError
-from plugins.module_utils._prepare import plan_only
+from plugins.module_utils._preview import plan_only
 from tests.support import discovered, node
 
 NODES = [node("a", discovered("Tesla-T4", 2)), node("pi")]

@@ -10,7 +10,7 @@ from plugins.module_utils._doctor import diagnosis, impact
 from plugins.module_utils._findings import GpuError
 from plugins.module_utils._observe import observe
 from plugins.module_utils._plan import make_plan
-from plugins.module_utils._prepare import plan_only
+from plugins.module_utils._preview import plan_only
 from tests.support import DEFAULT, MEM, ROOT, codes, discovered, host, node, parsed, plan, pod
 from tests.unit.patient import GPU, Patient, app, daemon_set, sharing
 from tests.unit.planning import OURS, request, shared

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from plugins.module_utils import _arrival, _controllers, _marks, _prepare, _resharing
+from plugins.module_utils import _arrival, _controllers, _marks, _preview, _resharing
 from plugins.module_utils._observe import observe
 from plugins.module_utils._snapshot import Snapshot
 from plugins.module_utils._stack import Home
@@ -158,7 +158,7 @@ def test_saved_objects_get_the_same_warning_even_from_a_profile_that_helm_was_gi
         {"kind": "Deployment", **controller("chat", containers=asking(3))[1]},
     ]
     (tmp_path / "all.json").write_text(json.dumps({"kind": "List", "items": items}))
-    result = _prepare.plan_only([{**TEN, "shares": 100}], [], [str(tmp_path / "all.json")], None, None)
+    result = _preview.plan_only([{**TEN, "shares": 100}], [], [str(tmp_path / "all.json")], None, None)
     assert [(finding["severity"], finding["code"]) for finding in result["findings"]] == [("warning", "share-resized")]
 
 

@@ -59,7 +59,7 @@ def test_a_hosts_record_goes_with_its_last_image(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
-@pytest.mark.parametrize(("text", "words"), [('{"version": 2}', "newer"), ("", "cannot be read")])
+@pytest.mark.parametrize(("text", "words"), [('{"version": 3}', "newer"), ("", "cannot be read")])
 def test_a_hosts_record_that_cannot_be_read_stops_the_run(tmp_path, text, words):
     (tmp_path / "undo.json").write_text(text)
     with pytest.raises(GpuError, match=words):

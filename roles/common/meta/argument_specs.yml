@@ -5,7 +5,9 @@ argument_specs:
     description: Private to the collection. Its options are all of the collection's variables.
     options:
       gpu_sharing_profiles:
-        description: How GPUs are shared. A node takes the first profile that matches. Required by plan and install.
+        description: >-
+          How GPUs are shared. A node takes the first profile that matches. install needs it, and so does plan unless
+          it finds a set-up made by hand.
         type: list
         elements: dict
       gpu_sharing_kubeconfig:
@@ -15,7 +17,8 @@ argument_specs:
         description: The context in the kubeconfig. The default is its current one.
         type: str
       gpu_sharing_namespace:
-        description: The namespace of our pods.
+        description: >-
+          Where our pods run. It gets Pod Security privileged, as device plugins mount host folders.
         type: str
         default: gpu-sharing
       gpu_sharing_allow:
@@ -31,7 +34,7 @@ argument_specs:
       gpu_sharing_stack:
         description: >-
           Who runs NVIDIA's parts. auto adopts a GPU Operator that is there, and otherwise uses the plugin's chart.
-          operator installs one if there is none.
+          operator installs one if there is none. plugin insists on the chart.
         type: str
         choices: [auto, plugin, operator]
         default: auto
@@ -53,7 +56,9 @@ argument_specs:
         type: bool
         default: true
       gpu_sharing_taint:
-        description: Give nodes with a profile the taint nvidia.com/gpu=present:NoSchedule.
+        description: >-
+          Give nodes with a profile the taint nvidia.com/gpu=present:NoSchedule, which your GPU pods must then
+          tolerate.
         type: bool
         default: false
       gpu_sharing_device_plugin_values:
@@ -113,8 +118,8 @@ argument_specs:
         type: path
       gpu_sharing_files:
         description: >-
-          Saved objects, manifests, values and configs, or folders of them, for plan and doctor to use
-          instead of the cluster.
+          Saved objects, manifests, values and configs, or folders of them, for plan and doctor to use instead of
+          cluster and hosts. plan needs saved nodes among them.
         type: list
         elements: path
         default: []
@@ -126,10 +131,14 @@ argument_specs:
         type: bool
         default: true
       gpu_sharing_driver_branch:
-        description: For each host. The driver's branch, such as 580. A driver of another branch is replaced.
+        description: >-
+          For each host. The driver's branch. A driver of another branch is replaced. The default is that of a working
+          driver, else 580 or Debian's own.
         type: int
       gpu_sharing_driver_module:
-        description: For each host. The kind of kernel module. auto goes by card and branch, and keeps one that works.
+        description: >-
+          For each host. The kind of kernel module. A driver with the other kind is replaced. auto goes by card and
+          branch, and keeps one that works.
         type: str
         choices: [auto, open, proprietary]
         default: auto
@@ -145,7 +154,8 @@ argument_specs:
         description: For each host. The toolkit's version. By default one from 1.19.1 on is kept, and else 1.20.0 comes.
         type: str
       gpu_sharing_default_runtime:
-        description: For each host. Make NVIDIA's runtime the default of containerd.
+        description: >-
+          For each host. Make NVIDIA's runtime the default of containerd. Only uninstall takes that back.
         type: bool
         default: false
       gpu_sharing_remove_packages:

@@ -12,4 +12,4 @@
 - name: Fail on errors
   ansible.builtin.fail:
     msg: "{{ __common_diagnosis.table | last }} The report is above."
-  when: __common_diagnosis.findings | selectattr('severity', 'eq', 'error') | length > 0
+  when: __common_diagnosis.has_errors

@@ -13,5 +13,5 @@
 
 - name: Stop on the plan's errors
   ansible.builtin.fail:
-    msg: "{{ __common_plan.msg }}"
-  when: __common_plan.findings | selectattr('severity', 'eq', 'error') | length > 0
+    msg: "{{ __common_plan.refusal }}"
+  when: __common_plan.refusal is defined

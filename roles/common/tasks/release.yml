@@ -8,7 +8,6 @@
     chart_ref: "{{ __common_plan.charts[item] }}"
     values: "{{ __common_plan.steps[__common_round | default('releases')][item] }}"
     history_max: 10
-    # As Helm 3 does. On the server, a field that kubectl has touched, or a CRD that it applied, would be a conflict.
-    server_side: "{{ 'false' if __common_plan.helm_version > 3 else omit }}"
+    server_side: "{{ __common_plan.helm_server_side | default(omit) }}"
   environment: "{{ __common_plan.helm_environment }}"
   loop: "{{ __common_plan.steps[__common_round | default('releases')] | select('match', __common_release) }}"

@@ -5,7 +5,9 @@ argument_specs:
     description: Runs after the discovery role. tasks_from remove undoes it.
     options:
       gpu_sharing_profiles:
-        description: How GPUs are shared. A node takes the first profile that matches. Required by plan and install.
+        description: >-
+          How GPUs are shared. A node takes the first profile that matches. install needs it, and so does plan unless
+          it finds a set-up made by hand.
         type: list
         elements: dict
       gpu_sharing_kubeconfig:
@@ -15,13 +17,14 @@ argument_specs:
         description: The context in the kubeconfig. The default is its current one.
         type: str
       gpu_sharing_namespace:
-        description: The namespace of our pods.
+        description: >-
+          Where our pods run. It gets Pod Security privileged, as device plugins mount host folders.
         type: str
         default: gpu-sharing
       gpu_sharing_stack:
         description: >-
           Who runs NVIDIA's parts. auto adopts a GPU Operator that is there, and otherwise uses the plugin's chart.
-          operator installs one if there is none.
+          operator installs one if there is none. plugin insists on the chart.
         type: str
         choices: [auto, plugin, operator]
         default: auto

@@ -9,10 +9,14 @@ argument_specs:
         type: bool
         default: true
       gpu_sharing_driver_branch:
-        description: For each host. The driver's branch, such as 580. A driver of another branch is replaced.
+        description: >-
+          For each host. The driver's branch. A driver of another branch is replaced. The default is that of a working
+          driver, else 580 or Debian's own.
         type: int
       gpu_sharing_driver_module:
-        description: For each host. The kind of kernel module. auto goes by card and branch, and keeps one that works.
+        description: >-
+          For each host. The kind of kernel module. A driver with the other kind is replaced. auto goes by card and
+          branch, and keeps one that works.
         type: str
         choices: [auto, open, proprietary]
         default: auto
@@ -42,7 +46,8 @@ argument_specs:
         description: The cluster's kubeconfig. The default is KUBECONFIG, then ~/.kube/config.
         type: path
       gpu_sharing_namespace:
-        description: The namespace of our pods.
+        description: >-
+          Where our pods run. It gets Pod Security privileged, as device plugins mount host folders.
         type: str
         default: gpu-sharing
       gpu_sharing_registry:

@@ -5,7 +5,9 @@ argument_specs:
     description: Runs after the profiles role. tasks_from remove undoes it.
     options:
       gpu_sharing_profiles:
-        description: How GPUs are shared. A node takes the first profile that matches. Required by plan and install.
+        description: >-
+          How GPUs are shared. A node takes the first profile that matches. install needs it, and so does plan unless
+          it finds a set-up made by hand.
         type: list
         elements: dict
       gpu_sharing_kubeconfig:
@@ -15,7 +17,8 @@ argument_specs:
         description: The context in the kubeconfig. The default is its current one.
         type: str
       gpu_sharing_namespace:
-        description: The namespace of our pods.
+        description: >-
+          Where our pods run. It gets Pod Security privileged, as device plugins mount host folders.
         type: str
         default: gpu-sharing
       gpu_sharing_timeout:

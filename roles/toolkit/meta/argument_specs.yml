@@ -12,7 +12,8 @@ argument_specs:
         description: For each host. The toolkit's version. By default one from 1.19.1 on is kept, and else 1.20.0 comes.
         type: str
       gpu_sharing_default_runtime:
-        description: For each host. Make NVIDIA's runtime the default of containerd.
+        description: >-
+          For each host. Make NVIDIA's runtime the default of containerd. Only uninstall takes that back.
         type: bool
         default: false
       gpu_sharing_remove_packages:

@@ -11,7 +11,8 @@ argument_specs:
         description: The context in the kubeconfig. The default is its current one.
         type: str
       gpu_sharing_namespace:
-        description: The namespace of our pods.
+        description: >-
+          Where our pods run. It gets Pod Security privileged, as device plugins mount host folders.
         type: str
         default: gpu-sharing
       gpu_sharing_registry:
