@@ -66,7 +66,7 @@ def _checks() -> Iterator[Check]:
         cards = {_report(probe)["uuid"] for probe in probes}
         # Rounds that were computed before the other had begun are still in the pipe.
         for probe in probes:
-            while select.select([probe.stdout], [], [], 0)[0]:
+            while _has_line(probe, 0):
                 _report(probe)
             _report(probe)
         yield Check(len(cards) == 1, f"two probes computed right answers at once on {' and '.join(sorted(cards))}")
@@ -134,8 +134,12 @@ def _running_probe() -> Iterator[subprocess.Popen[bytes]]:
             probe.terminate()
 
 
+def _has_line(probe: subprocess.Popen[bytes], seconds: float) -> bool:
+    return bool(probe.stdout and select.select([probe.stdout], [], [], seconds)[0])
+
+
 def _report(probe: subprocess.Popen[bytes]) -> dict[str, Any]:
-    line = probe.stdout.readline() if probe.stdout and select.select([probe.stdout], [], [], _SECONDS)[0] else b""
+    line = probe.stdout.readline() if probe.stdout and _has_line(probe, _SECONDS) else b""
     report = dict(json.loads(line)) if line.startswith(b"{") else {"error": "it printed no report"}
     if "error" in report:
         raise Failure(f"a probe did not compute: {report['error']}")

@@ -135,7 +135,9 @@ class Ledger:
             try:
                 files[path] = self._without_ours(entry, read(path))
             except _Tangled:
-                way_out = f"Its original is {self._copy(entry['before'])}" if entry["before"] else "It was not there"
+                copy = self._copy(entry["before"]) if entry["before"] else None
+                way_out = f"Its original is {copy}" if copy else "It was not there"
+                way_out += " (without its passwords)" if copy and _secrets.has_marks(read(copy)) else ""
                 warnings.append(
                     f"{path} has later edits that involve ours, so it stays. {way_out}: restore it by hand."
                 )

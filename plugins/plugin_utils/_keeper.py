@@ -42,8 +42,7 @@ def start(folder: Path, run: int, verb: str, kubeconfig: str | None, context: st
         text=True,
         start_new_session=True,
     )
-    with keeper.stdout or contextlib.nullcontext([]) as output:
-        *noise, answer = list(output) or [""]
+    *noise, answer = list(keeper.stdout or ()) or [""]
     try:
         return dict(json.loads(answer))
     except ValueError:

@@ -10,11 +10,16 @@ from tests.support import ROOT, run
 
 
 @pytest.fixture
-def check(machine, tmp_path):
+def cards(machine):
+    return machine("rtx3060", "t4")
+
+
+@pytest.fixture
+def check(cards, tmp_path):
     smi = tmp_path / "nvidia-smi"
     smi.write_text(f'#!/bin/sh\nexec {sys.executable} {ROOT}/tests/simgpu/smi_standin.py "$@"\n')
     smi.chmod(0o755)
-    env = {**machine("rtx3060", "t4").env, "PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    env = {**cards.env, "PATH": f"{tmp_path}:{os.environ['PATH']}"}
     return lambda **more: run(sys.executable, "-m", "dev.gpu_check", cwd=ROOT, env={**env, **more})
 
 
@@ -30,8 +35,9 @@ def test_it_fails_on_each_figure_that_differs(check):
     assert "memory_total_mib is 12288, but nvidia-smi says 12328" in done.stdout
 
 
-def test_it_says_why_a_probe_or_nvidia_smi_does_not_run(check):
-    assert "FAILED  a probe did not compute: cuInit failed" in check(CUDA_VISIBLE_DEVICES="").stdout
+def test_it_says_why_a_probe_or_nvidia_smi_does_not_run(check, cards):
+    cards.corrupt(0)
+    assert "FAILED  a probe did not compute: the GPU computed" in check().stdout
     assert "FAILED  nvidia-smi does not run" in check(PATH="/nowhere").stdout
 
 

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from plugins.module_utils import _images
+from plugins.module_utils._secrets import unmasked
 from plugins.module_utils._undo import Ledger
 
 THEIRS = b'version = 2\r\n[registry]\npassword = "s3cret\xff"\n[cni]\ndir = "/opt"'
@@ -44,8 +45,10 @@ def test_all_comes_back_byte_for_byte_and_nothing_stays(tmp_path, ledger, config
     assert (tmp_path / "link").is_symlink()
 
 
-def test_a_password_is_only_in_copies_that_root_alone_can_read(tmp_path, config):
-    holders = [path for path in (tmp_path / "state").rglob("*") if path.is_file() and b"s3cret" in path.read_bytes()]
+def test_a_files_content_is_only_in_copies_that_root_alone_can_read(tmp_path, config):
+    holders = [
+        path for path in (tmp_path / "state").rglob("*") if path.is_file() and b"[registry]" in path.read_bytes()
+    ]
     assert [(path.parent.name, path.stat().st_mode & 0o777) for path in holders] == [("files", 0o600)] * 2
 
 
@@ -62,7 +65,8 @@ def test_a_file_stays_whose_owner_has_edited_our_table_and_its_original_is_named
     config.write_bytes(OURS.replace(b"binary = 1\n", line))
     (warning,) = undo(ledger)
     (original,) = [path for path in tmp_path.glob("state/files/*") if str(path) in warning]
-    assert (original.read_bytes(), line in config.read_bytes()) == (THEIRS, True)
+    assert "without its passwords" in warning
+    assert (unmasked(original.read_bytes(), THEIRS), line in config.read_bytes()) == (THEIRS, True)
 
 
 def test_a_later_write_of_ours_does_not_make_the_owners_edit_ours(ledger, config):
