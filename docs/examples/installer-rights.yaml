@@ -50,7 +50,7 @@ rules:
     verbs: [list]
   - apiGroups: ["batch"]
     resources: ["jobs"]
-    verbs: [create, delete, get, watch]
+    verbs: [create, delete, get, list, patch, watch]
   - apiGroups: ["coordination.k8s.io"]
     resources: ["leases"]
     verbs: [create, delete, get, patch]

@@ -62,6 +62,8 @@ TO_DISCOVER: Rights = {
     ("rbac.authorization.k8s.io", "clusterroles", False): "bind escalate",
     ("rbac.authorization.k8s.io", "roles", True): "bind escalate",
 }
+# Helm 4 applies the Job that takes NFD's labels off on the server. If that fails, it forgets the release all the same.
+TO_PRUNE: Rights = {("batch", "jobs", True): "list patch"}
 # The agent's rights beyond TO_CHANGE, which whoever may not escalate must hold.
 TO_RUN_AGENT: Rights = {("", "pods", False): "watch", ("", "events", False): "create"}
 # The scheduler is bound to Kubernetes's own roles for one.

@@ -34,7 +34,7 @@ from ._plan import Plan, make_plan
 from ._preview import checked, diagnosed, plan_only
 from ._profiles import Profile
 from ._request import Request
-from ._stack import GPUSHARE, OPERATOR
+from ._stack import GPUSHARE, NFD, OPERATOR
 from ._steps import Steps
 
 _CONSENTS = ("needs-evict", "needs-reboot", "needs-takeover")
@@ -92,6 +92,8 @@ def prepare(verb: str, request: Request, hosts: Sequence[Host], charts: str, scr
     helm_version = 0
     if not any(finding.severity == ERROR for finding in findings):
         helm, helm_version = _helm.require(environment["PATH"])
+        if helm_version > 3 and NFD in steps.remove_releases:
+            _preflight.require_rights(cluster, settings["namespace"], _preflight.TO_PRUNE)
         paths = _helm.charts(helm, [*steps.releases, *steps.releases_last], charts, scratch, settings["registry"])
         findings += _helm.unrenderable(helm, paths, steps.releases, installed.version)
         findings += _preflight.blocked_evictions(cluster, steps, _host_steps.evictions(on_hosts, seen))
