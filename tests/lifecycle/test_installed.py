@@ -43,6 +43,7 @@ def share_and_restore(lab, user, source, **variables):
     user.run("ansible-galaxy", "collection", "install", "--force", "--no-deps", source)
     inventory = yaml.safe_load(INVENTORY.read_text())
     inventory["all"]["vars"].update({f"gpu_sharing_{name}": value for name, value in variables.items()})
+    inventory["all"]["children"]["gpu_nodes"]["vars"] = {"ansible_remote_tmp": "~/.ansible/tmp"}
     user.write("hosts.yml", yaml.safe_dump(inventory))
 
     def play(verb):

@@ -39,7 +39,7 @@ class User:
             "ANSIBLE_NOCOLOR": 1,
             "ANSIBLE_SSH_CONTROL_PATH_DIR": home / "cp",
             # Ansible would otherwise use the home folder in the system's list of users.
-            "ANSIBLE_REMOTE_TEMP": "/tmp/.ansible-$USER",
+            "ANSIBLE_REMOTE_TEMP": home / "tmp",
         }
 
     def write(self, name, text):
