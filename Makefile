@@ -63,10 +63,12 @@ docs: env
 	@python -m dev.generate
 
 # Any Python 3.11 will do, so that this needs no conda.
-gpu-check:
-	@python3 -c 'import pynvml' 2>/dev/null || python3 -m pip install --quiet --upgrade --target .cache/gpu-check \
-	  $$(grep ^nvidia-ml-py dev/requirements.txt)
+gpu-check: .cache/gpu-check/pynvml.py
 	@PYTHONPATH=.cache/gpu-check python3 -B -m dev.gpu_check
+
+.cache/gpu-check/pynvml.py: dev/requirements.txt
+	@python3 -m pip install --quiet --upgrade --target $(@D) $$(grep ^nvidia-ml-py $<)
+	@touch $@
 
 bench: bench-doctor bench-watching bench-install bench-gpushare
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import json
+import re
 import select
 import subprocess
 import sys
@@ -89,9 +90,10 @@ def compare(gpu: dict[str, Any]) -> Check:
 
 
 def agrees(ours: Any, theirs: str, tolerance: int | None) -> bool:
-    # As in [N/A] and [Not Supported].
-    if ours is None or theirs.startswith("["):
-        return ours is None and theirs.startswith("[")
+    # As in N/A and [Not Supported].
+    is_unknown = not re.fullmatch(r"[\d.]+" if tolerance is not None else r"(?!N/A$)[^\[].*", theirs)
+    if ours is None or is_unknown:
+        return ours is None and is_unknown
     return str(ours) == theirs if tolerance is None else bool(abs(ours - float(theirs)) <= tolerance)
 
 

@@ -20,7 +20,7 @@ class ActionModule(ActionBase):
             _keeper.stop(folder)
         # With files there is no cluster, and the plan says so.
         if not verb or self._task.check_mode or settings["files"]:
-            return {"changed": False}
+            return {"changed": False, "held": False}
         # Each task runs in a fork of ansible-playbook.
         return {
             "changed": False,

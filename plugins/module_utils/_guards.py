@@ -26,6 +26,7 @@ _USE_A_REGISTRY = "set gpu_sharing_image_push to a repository that the nodes can
 
 def for_install(plan: Plan, seen: Observation, installed: Installed, request: Request, steps: Steps) -> list[Finding]:
     findings = [*_unavailable(plan, installed, request), *_cluster(installed), *consent(request, steps)]
+    findings += _pending(installed, request)
     findings += _operator_guards.for_install(plan, seen, installed, request, steps)
     findings += _takeover_guards.for_install(plan, seen, installed, request, steps)
     findings += _pools(plan, seen, installed, request, steps)
@@ -54,6 +55,7 @@ def for_install(plan: Plan, seen: Observation, installed: Installed, request: Re
 
 def for_uninstall(seen: Observation, installed: Installed, request: Request, steps: Steps) -> list[Finding]:
     findings = [*consent(request, steps), *_operator_guards.for_uninstall(seen, installed, request, steps)]
+    findings += _pending(installed, request) if installed.is_ours else []
     if steps.held and steps.goals and installed.default_profile:
         message = f"profile {installed.default_profile} takes every GPU node, so a restored one would be shared again."
         fix = "Uninstall without --limit, or give the profile a match and run install."
@@ -106,11 +108,15 @@ def _cluster(installed: Installed) -> Iterator[Finding]:
         yield Finding(
             ERROR, "foreign-release", "cluster", message, "Keep managing it with Helm, or uninstall it first."
         )
+
+
+def _pending(installed: Installed, request: Request) -> Iterator[Finding]:
     for name, release in installed.releases.items():
         if _history.is_cut_off(release.status):
             message = f"Helm has it as {release.status}: another run is at work, or one was cut off."
-            fix = "If none is at work, install and uninstall take it up from there."
-            yield Finding(WARNING, "release-pending", f"release {name}", message, fix)
+            fix = "If none is at work, install and uninstall take it up from there"
+            fix += ", for a user who may lock the cluster." if request.unlocked else "."
+            yield Finding(ERROR if request.unlocked else WARNING, "release-pending", f"release {name}", message, fix)
 
 
 def _pools(plan: Plan, seen: Observation, installed: Installed, request: Request, steps: Steps) -> Iterator[Finding]:

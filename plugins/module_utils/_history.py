@@ -43,10 +43,9 @@ def as_failed(secret: Object) -> Object:
     return {**secret, "metadata": metadata, "data": {**secret["data"], "release": packed}}
 
 
-def strays(revisions: Sequence[Object], is_removed: bool) -> set[Part]:
-    """What Helm would lose sight of: it upgrades from the deployed revision, and removes only the latest."""
-    deployed = [] if is_removed else [secret for secret in revisions if status_of(secret) == "deployed"]
-    known = {part[1:] for secret in [revisions[-1], *deployed[-1:]] for part in _parts(secret)}
+def strays(revisions: Sequence[Object]) -> set[Part]:
+    """What Helm loses sight of around a failed revision: it upgrades from the deployed one, and removes the latest."""
+    known = {part[1:] for secret in revisions[-1:] for part in _parts(secret)}
     return {part for secret in revisions for part in _parts(secret) if part[1:] not in known}
 
 

@@ -30,6 +30,8 @@ class Release:
     status: str = "absent"
     # From the live objects; None if one of them is missing.
     stamp: str | None = None
+    # Whether any stored revision is a failed one.
+    once_failed: bool = False
 
     @property
     def exists(self) -> bool:
@@ -139,7 +141,8 @@ def read(cluster: Cluster, namespace: str) -> Installed:
     for name, objects in parts.items():
         latest = max((r for r in revisions if r.get("name") == name), key=lambda r: count(r["version"]), default=None)
         stamp = mapping(objects[0], "metadata", "annotations").get(STAMP_ANNOTATION) if all(objects) else None
-        releases[name] = Release(count(latest["version"]), latest["status"], stamp) if latest else Release()
+        failed = any(r.get("name") == name and r.get("status") == _history.FAILED for r in revisions)
+        releases[name] = Release(count(latest["version"]), latest["status"], stamp, failed) if latest else Release()
     config_notes = mapping(config, "metadata", "annotations")
     profiles = json.loads(config_notes.get("fractional.gpu/profiles", "[]"))
     return Installed(

@@ -92,6 +92,9 @@ TO_DO_THE_REST: Rights = {
     ("apps", "deployments", False): "get patch",
     ("coordination.k8s.io", "leases", False): _MANAGE,
     ("", "pods/log", False): "get",
+    ("networking.k8s.io", "ingresses", True): _MANAGE,
+    ("monitoring.coreos.com", "servicemonitors", True): _MANAGE,
+    ("monitoring.coreos.com", "prometheusrules", True): _MANAGE,
     # uninstall keeps a namespace in which it cannot see that nothing is yours.
     ("*", "*", True): "list",
 }

@@ -105,6 +105,7 @@ def prepare(verb: str, request: Request, hosts: Sequence[Host], charts: str, scr
         "hosts": on_hosts,
         "steps": asdict(_steps.discovery_only(steps) if steps.discover else steps),
         "charts": paths,
+        "once_failed": [name for name, release in installed.releases.items() if release.once_failed],
         "operator_namespace": settings["namespace"] if OPERATOR in steps.wanted else installed.home.operator,
         "context": cluster.context,
         "helm_environment": environment,

@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from . import _history, _marks, _proof
-from ._cluster import ApiError, Cluster
+from ._cluster import ApiError, Cluster, Object
 from ._objects import dig, labels_of, name_of
 from ._stack import OPERATOR, RELEASES, kind_of
 from ._trials import PROBE_LABEL
 from ._wait import until
 
 
-def recover(cluster: Cluster, namespace: str, removes: bool, timeout: int) -> list[str]:
+def recover(cluster: Cluster, namespace: str, timeout: int) -> list[str]:
     """Returns what it did."""
     done: list[str] = []
     try:
-        for step in _steps(cluster, namespace, removes, timeout):
+        for step in _steps(cluster, namespace, timeout):
             done.append(step)
     except ApiError as error:
         # The plan comes next, and names all the rights that are missing.
@@ -25,7 +25,7 @@ def recover(cluster: Cluster, namespace: str, removes: bool, timeout: int) -> li
     return done
 
 
-def _steps(cluster: Cluster, name: str, removes: bool, timeout: int) -> Iterator[str]:
+def _steps(cluster: Cluster, name: str, timeout: int) -> Iterator[str]:
     path = f"/api/v1/namespaces/{name}"
     namespace = cluster.get(path)
     if dig(namespace, "status", "phase") == "Terminating" and until(lambda: not cluster.get(path), timeout):
@@ -39,22 +39,26 @@ def _steps(cluster: Cluster, name: str, removes: bool, timeout: int) -> Iterator
         yield "removed the probes of an earlier proof"
     unsound = cluster.list(f"{path}/secrets", True, labelSelector="owner=helm,status notin (deployed,superseded)")
     for release in sorted({labels_of(secret).get("name", "") for secret in unsound}):
-        if kind_of(release) in (*RELEASES, OPERATOR):
-            yield from _mend_release(cluster, name, release, removes)
+        for latest in _revisions(cluster, name, release)[-1:] if kind_of(release) in (*RELEASES, OPERATOR) else []:
+            if _history.is_cut_off(_history.status_of(latest)):
+                cluster.call("PUT", f"{path}/secrets/{name_of(latest)}", _history.as_failed(latest))
+                yield f"marked the Helm release {release}, which was left {_history.status_of(latest)}, as failed"
 
 
-def _mend_release(cluster: Cluster, namespace: str, release: str, removes: bool) -> Iterator[str]:
-    secrets = f"/api/v1/namespaces/{namespace}/secrets"
-    revisions = _history.in_order(cluster.list(secrets, labelSelector=f"owner=helm,name={release}"))
-    status = _history.status_of(revisions[-1])
-    if _history.is_cut_off(status):
-        cluster.call("PUT", f"{secrets}/{name_of(revisions[-1])}", _history.as_failed(revisions[-1]))
-        yield f"marked the Helm release {release}, which was left {status}, as failed"
-    for part in sorted(_history.strays(revisions, removes), key=str):
+def remove_strays(cluster: Cluster, namespace: str, release: str) -> list[str]:
+    """For after an upgrade, or before a removal."""
+    removed = []
+    for part in sorted(_history.strays(_revisions(cluster, namespace, release)), key=str):
         path = _path(cluster, part, namespace)
         if path and _history.belongs_to(cluster.get(path), namespace, release):
             cluster.delete(path)
-            yield f"removed the {part.kind} {part.name}, which the Helm release {release} no longer has"
+            removed.append(f"{part.kind} {part.name}")
+    return removed
+
+
+def _revisions(cluster: Cluster, namespace: str, release: str) -> list[Object]:
+    secrets = cluster.list(f"/api/v1/namespaces/{namespace}/secrets", labelSelector=f"owner=helm,name={release}")
+    return _history.in_order(secrets)
 
 
 def _path(cluster: Cluster, part: _history.Part, namespace: str) -> str | None:

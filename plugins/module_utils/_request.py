@@ -27,6 +27,8 @@ class Request:
     discovered: bool = False
     # Likewise, whether it has been through the roles driver and toolkit.
     prepared: bool = False
+    # Whether it was refused the cluster's lock, and so cannot tell a dead run from a live one.
+    unlocked: bool = False
 
     @property
     def absent_hosts(self) -> list[str]:

@@ -5,9 +5,11 @@ from __future__ import annotations
 import hashlib
 import re
 
-_IN_ADDRESS = r"(?<=://)[^/\s@\"']+(?=@)"
-_KEYS = "password|passwd|auth|authorization|token|secret"
-_IN_FILE = re.compile(rf"""(?im)({_IN_ADDRESS})|(?:{_KEYS})["']?[ \t]*[=:][ \t]*(["'\[].*\S)""".encode())
+# A password may hold @ and /, so it runs to the last @ that begins no digest.
+_IN_ADDRESS = r"""(?<=://)(?:[^\s/@":]*:[^\s"]*|[^\s/@"']+)(?=@(?!sha\d))"""
+_IN_HEADER = r"""(?<=["'])(?:Basic|Bearer) [^"'\s]+"""
+_KEYS = "password|passwd|auth|authorization|token|secret|api[-_]?key"
+_IN_FILE = re.compile(rf"""(?im)({_IN_ADDRESS}|{_IN_HEADER})|(?:{_KEYS})["']?[ \t]*[=:][ \t]*(["'\[].*\S)""".encode())
 _MARK = b"<secret %s>"
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from . import _undo
 from ._findings import ERROR, WARNING, Finding, as_result, stop_on_errors
+from ._secrets import scrubbed
 
 Settings = Mapping[str, Any]
 
@@ -66,5 +67,5 @@ def _diff(path: str, content: _undo.Content) -> str:
     sides = [_undo.read(path) or b"", content or b""]
     if any(b"\0" in side for side in sides):
         return ""
-    before, after = (re.sub(r"://[^/\s]*@", "://", side.decode(errors="replace")).splitlines() for side in sides)
+    before, after = (scrubbed(side.decode(errors="replace")).splitlines() for side in sides)
     return "".join(f"{line}\n" for line in difflib.unified_diff(before, after, path, path, n=0, lineterm=""))

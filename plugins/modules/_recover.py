@@ -7,7 +7,7 @@ description: Private to this collection's roles; it may change in any release.
 author: The fractional.gpu authors
 extends_documentation_fragment: fractional.gpu._cluster
 options:
-  verb: {description: The playbook that asks., type: str, choices: [install, uninstall], required: true}
+  strays_of: {description: Instead remove the objects that Helm has lost sight of in this release., type: str}
   namespace: {description: Our namespace., type: str, required: true}
   timeout: {description: Seconds to wait., type: int, required: true}
 """
@@ -19,7 +19,7 @@ from ..module_utils._cluster import CONNECTION_OPTIONS, Cluster
 
 ARGUMENTS = {
     **CONNECTION_OPTIONS,
-    "verb": {"type": "str", "choices": ["install", "uninstall"], "required": True},
+    "strays_of": {"type": "str"},
     "namespace": {"type": "str", "required": True},
     "timeout": {"type": "int", "required": True},
 }
@@ -29,7 +29,10 @@ def work(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
     if check_mode:
         return {}
     cluster = Cluster(params["kubeconfig"], params["context"])
-    done = _recovery.recover(cluster, params["namespace"], params["verb"] == "uninstall", params["timeout"])
+    if params["strays_of"]:
+        removed = _recovery.remove_strays(cluster, params["namespace"], params["strays_of"])
+        return {"changed": bool(removed), "removed": removed}
+    done = _recovery.recover(cluster, params["namespace"], params["timeout"])
     return {"changed": bool(done), "warnings": [f"An earlier run did not finish: {step}." for step in done]}
 
 

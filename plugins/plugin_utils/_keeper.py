@@ -14,15 +14,24 @@ import socket
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from ..module_utils import _lock
 from ..module_utils._cluster import ApiError, Cluster
 from ..module_utils._findings import GpuError
+from ..module_utils._secrets import scrubbed
 from ..module_utils._wait import until
 
 _WANTED, _RUNNING = "wanted", "running"
+# Only Ansible's loader finds a collection, so the new process gives this folder a name of its own.
+_LAUNCH = """
+import importlib, json, sys, types
+package = sys.modules["fractional_gpu"] = types.ModuleType("fractional_gpu")
+package.__path__ = [sys.argv[1]]
+importlib.import_module("fractional_gpu.plugin_utils._keeper").main(*json.loads(sys.argv[2]))
+"""
 
 
 def start(folder: Path, run: int, verb: str, kubeconfig: str | None, context: str | None) -> dict[str, Any]:
@@ -34,8 +43,7 @@ def start(folder: Path, run: int, verb: str, kubeconfig: str | None, context: st
     holder = f"{verb} by {os.environ.get('USER') or os.getuid()}@{socket.gethostname()} (process {run})"
     order = json.dumps([str(folder), run, holder, kubeconfig, context])
     keeper = subprocess.Popen(
-        [sys.executable, "-B", "-m", "plugins.plugin_utils._keeper", order],
-        cwd=Path(__file__).parents[2],
+        [sys.executable, "-P", "-c", _LAUNCH, str(Path(__file__).parents[1]), order],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -44,9 +52,11 @@ def start(folder: Path, run: int, verb: str, kubeconfig: str | None, context: st
     )
     *noise, answer = list(keeper.stdout or ()) or [""]
     try:
-        return dict(json.loads(answer))
-    except ValueError:
-        return {"failed": True, "msg": f"The cluster could not be locked: {''.join([*noise[-5:], answer])}"}
+        result = {"held": False, **json.loads(answer)}
+    except (ValueError, TypeError):
+        result = {"failed": True, "msg": f"The cluster could not be locked: {answer}"}
+    # Such as the words of a credential plugin whose login has expired.
+    return {**result, "msg": scrubbed(f"{result['msg']}\n{''.join(noise[-5:])}".strip())} if "msg" in result else result
 
 
 def stop(folder: Path) -> None:
@@ -61,19 +71,19 @@ def main(name: str, run: int, holder: str, kubeconfig: str | None, context: str 
         cluster = Cluster(kubeconfig, context)
         dead = _lock.acquire(cluster, holder)
     except GpuError as error:
-        if isinstance(error, ApiError) and error.status == 403:
+        if isinstance(error, ApiError) and error.status == 403 and "system:anonymous" not in error.reason:
             unlocked = (
                 f"This user may not manage the Lease {_lock.NAME} in {_lock.NAMESPACE}, so nothing stops a second run. "
                 "Grant get, create, patch and delete on it."
             )
-            _answer(warnings=[unlocked])
+            _answer(refused=True, warnings=[unlocked])
         else:
             _answer(failed=True, msg=str(error))
         return
     try:
         (folder / _RUNNING).touch()
-        _answer(warnings=[f"An earlier run was cut off: {dead}. This one takes over."] if dead else [])
-        _keep(cluster, holder, folder, run)
+        _answer(held=True, warnings=[f"An earlier run was cut off: {dead}. This one takes over."] if dead else [])
+        _keep(cluster, lambda: Cluster(kubeconfig, cluster.context), holder, folder, run)
     finally:
         (folder / _RUNNING).unlink(missing_ok=True)
 
@@ -85,18 +95,21 @@ def _answer(**result: Any) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
-def _keep(cluster: Cluster, holder: str, folder: Path, run: int) -> None:
+def _keep(cluster: Cluster, reconnect: Callable[[], Cluster], holder: str, folder: Path, run: int) -> None:
     renewed = time.monotonic()
     while (folder / _WANTED).exists():
         if not _is_alive(run) and (folder / _WANTED).exists():
             return
         if time.monotonic() - renewed >= _lock.RENEW_SECONDS:
             renewed = time.monotonic()
-            # The API server may be on a host that is rebooting.
-            with contextlib.suppress(GpuError):
+            try:
                 if not _lock.renew(cluster, holder):
                     _interrupt(run)
                     return
+            except GpuError:
+                # The API server may be on a host that is rebooting, or the kubeconfig may have a new token.
+                with contextlib.suppress(GpuError):
+                    cluster = reconnect()
         time.sleep(0.1)
     with contextlib.suppress(GpuError):
         _lock.release(cluster, holder)
@@ -116,7 +129,3 @@ def _interrupt(run: int) -> None:
         screen.write("\nfractional.gpu: this run has lost the cluster's lock, and stops. Run it again.\n")
     with contextlib.suppress(OSError):
         os.kill(run, signal.SIGTERM)
-
-
-if __name__ == "__main__":
-    main(*json.loads(sys.argv[1]))

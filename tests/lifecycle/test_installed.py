@@ -53,7 +53,7 @@ def share_and_restore(lab, user, source, **variables):
     assert f"task path: {user.home}/.ansible/collections/" in output and f"task path: {ROOT}" not in output
     assert "tower  shared" in output and "rack   shared" in output and "nothing stops a second run" not in output
     stored = lab.kubectl("get", "nodes,namespaces", "-o", "json") + lab.ssh(
-        "rack", "cat /var/lib/fractional-gpu/*.json"
+        "rack", "grep -rs . /var/lib/fractional-gpu; true"
     )
     diagnosis = play("doctor")
     assert "not-seen" not in diagnosis.partition("Show the report")[2]

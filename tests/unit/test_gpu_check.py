@@ -42,4 +42,9 @@ def test_it_says_why_a_probe_or_nvidia_smi_does_not_run(check, cards):
 
 
 def test_what_only_one_side_can_report_is_a_difference():
-    assert [agrees(*pair, 1) for pair in ((None, "[N/A]"), (None, "70"), (70, "[N/A]"))] == [True, False, False]
+    assert [agrees(*pair, 1) for pair in ((None, "[N/A]"), (None, "N/A"), (None, "70"), (70, "N/A"))] == [
+        True,
+        True,
+        False,
+        False,
+    ]

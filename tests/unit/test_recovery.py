@@ -65,14 +65,13 @@ def test_a_cut_off_revision_fails_in_its_label_and_in_its_content():
     assert "name: a" in content["manifest"]
 
 
-@pytest.mark.parametrize(("is_removed", "strays"), [(False, {"tried"}), (True, {"tried", "old"})])
-def test_strays_are_what_helms_next_command_would_not_know(is_removed, strays):
+def test_strays_are_what_the_latest_revision_lacks():
     history = [
         revision(10, "failed", "a", "new"),
         revision(9, "failed", "a", "tried"),
         revision(8, "deployed", "a", "old"),
     ]
-    assert {part.name for part in _history.strays(_history.in_order(history), is_removed)} == strays
+    assert {part.name for part in _history.strays(_history.in_order(history))} == {"tried", "old"}
 
 
 def test_a_host_takes_one_change_at_a_time_and_keeps_no_lock_file(tmp_path):

@@ -15,10 +15,14 @@ CONFIG = f"""version = 2
   username = "robot"
   password = "{SECRET}"
   auth = '{SECRET}=='
+  x-api-key = "{SECRET}"
+  header = [
+    "Basic {SECRET}",
+  ]
 [plugins.cri.containerd]
 """
 OURS = "[plugins.cri.nvidia]\n"
-SOURCE = f"deb https://robot:{SECRET}@mirror/debian trixie main\n"
+SOURCE = f"deb https://robot:a@b/{SECRET}@mirror/debian trixie main\n"
 
 
 def stored(folder):

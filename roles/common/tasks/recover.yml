@@ -5,5 +5,4 @@
     context: "{{ __common_settings.context }}"
     namespace: "{{ __common_settings.namespace }}"
     timeout: "{{ __common_settings.timeout }}"
-    verb: "{{ __common_verb }}"
-  when: not __common_settings.files
+  when: __common_lock.held

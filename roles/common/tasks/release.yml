@@ -11,3 +11,13 @@
     server_side: "{{ __common_plan.helm_server_side | default(omit) }}"
   environment: "{{ __common_plan.helm_environment }}"
   loop: "{{ __common_plan.steps[__common_round | default('releases')] | select('match', __common_release) }}"
+
+- name: Remove what a failed revision has left of {{ __common_release }}
+  fractional.gpu._recover:
+    kubeconfig: "{{ __common_settings.kubeconfig }}"
+    context: "{{ __common_plan.context }}"
+    namespace: "{{ __common_settings.namespace }}"
+    timeout: "{{ __common_settings.timeout }}"
+    strays_of: "{{ item }}"
+  loop: "{{ __common_plan.once_failed | select('match', __common_release) }}"
+  when: item in __common_plan.steps[__common_round | default('releases')]

@@ -1,4 +1,14 @@
 ---
+- name: Remove what a failed revision has left of {{ __common_release }}
+  fractional.gpu._recover:
+    kubeconfig: "{{ __common_settings.kubeconfig }}"
+    context: "{{ __common_plan.context }}"
+    namespace: "{{ __common_settings.namespace }}"
+    timeout: "{{ __common_settings.timeout }}"
+    strays_of: "{{ item }}"
+  loop: "{{ __common_plan.once_failed | select('match', __common_release) }}"
+  when: item in __common_plan.steps.remove_releases
+
 - name: Remove the Helm release {{ __common_release }}
   kubernetes.core.helm:
     name: "{{ item }}"
