@@ -15,7 +15,7 @@ from tests.lifecycle.runs import NO_PROOF, Run
 from tests.support import DEFAULT, MEM, discovered, eventually, gpu, node, reported, run
 
 SIZES = [int(size) for size in sys.argv[1:]] or [100, 1000]
-CARD, SLICES = gpu("t4"), 14
+CARD, SLICES, PROFILE = gpu("t4"), 14, {**DEFAULT, "resource": MEM}
 lab = Lab()
 
 
@@ -29,7 +29,7 @@ def play_agent(pod, starts):
     if pod["metadata"]["labels"].get("app.kubernetes.io/component") == "agent":
         cards = [reported(CARD, SLICES, free=SLICES, booked={})]
         more = {"pod": pod["metadata"]["uid"], "open": True, "listed": {MEM: SLICES}, "counted": []}
-        notes = node("", cards=cards, profile=DEFAULT, report=more)["metadata"]["annotations"]
+        notes = node("", cards=cards, profile=PROFILE, report=more)["metadata"]["annotations"]
         offer = {MEM: str(SLICES if starts else 0)}
         change = {
             "metadata": {"annotations": notes if starts else {}},
@@ -40,7 +40,7 @@ def play_agent(pod, starts):
 
 def measure(size, inventory, image):
     names, results = [f"fleet-{number}" for number in range(size)], {}
-    settings = {"discovery": False, "image": image, "timeout": 600, "profiles": [DEFAULT]}
+    settings = {"discovery": False, "image": image, "timeout": 600, "profiles": [PROFILE]}
     with fleet.nodes(lab, [*map(fleet_node, names)]), fleet.kubelets(lab, names, play_agent):
         for step in ("plan", "install", "install again", "uninstall"):
             start = time.monotonic()

@@ -84,7 +84,8 @@ def test_what_would_go_wrong_is_an_error_beforehand(nodes, hosts, options, code)
 def test_a_release_that_helm_left_pending_is_named_with_its_way_out():
     pending = replace(OURS, releases={**OURS.releases, "gpushare": Release(3, "pending-upgrade")})
     (finding,) = install([], [], installed=pending)[1]
-    assert "delete secret sh.helm.release.v1.gpushare.v3" in finding.fix
+    assert (finding.severity, finding.code, finding.where) == ("warning", "release-pending", "release gpushare")
+    assert "pending-upgrade" in finding.message and "install and uninstall take it up" in finding.fix
 
 
 def test_a_node_outside_the_limit_keeps_its_profile():
