@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -17,7 +18,7 @@ Object = dict[str, Any]
 LABEL = "fleet"
 _LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
 # A node that is silent for 50 s is marked as not ready.
-_HEARTBEAT_SECONDS = 20
+_HEARTBEAT_SECONDS = 30
 
 
 class Client(Protocol):
@@ -46,11 +47,10 @@ def nodes(client: Client, wanted: Sequence[Object]) -> Iterator[None]:
         client.api("PATCH", f"/api/v1/nodes/{name}", {"spec": {"taints": None}})
 
     def keep_ready() -> None:
-        while True:
-            for name in names:
-                if done.wait(_HEARTBEAT_SECONDS / len(names)):
-                    return
-                client.api("PATCH", f"{_LEASES}/{name}", _lease(name))
+        while not done.is_set():
+            start = time.monotonic()
+            each(lambda name: client.api("PATCH", f"{_LEASES}/{name}", _lease(name)), names)
+            done.wait(start + _HEARTBEAT_SECONDS - time.monotonic())
 
     with ThreadPoolExecutor(1) as background:
         try:

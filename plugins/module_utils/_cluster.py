@@ -5,14 +5,17 @@ from __future__ import annotations
 import json
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from ._findings import GpuError, listing, suggest
 from ._wait import polls
 
 Object = dict[str, Any]
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 CONNECTION_OPTIONS = {
     "kubeconfig": {"type": "path"},
@@ -20,6 +23,8 @@ CONNECTION_OPTIONS = {
 }
 _TIMEOUTS = (5, 60)
 _PAGE = 500
+# The client keeps five connections for each core.
+_AT_ONCE = 5
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
 
@@ -140,6 +145,12 @@ class Cluster:
             f"The cluster at {self.server} (context {self.context}) cannot be reached: {cause}. Check that it is up "
             "and that this is its address as seen from here, or set gpu_sharing_kubeconfig and gpu_sharing_context."
         )
+
+
+def side_by_side(action: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """For calls that wait on the API server, node by node. After an error, no further one is begun."""
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        return list(pool.map(action, items))
 
 
 def _reason(error: Any) -> str:

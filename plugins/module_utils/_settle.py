@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from . import _arrival, _goals, _marks, _preflight, _rivals, _snapshot
 from ._arrival import DOUBT_SECONDS, DOUBTFUL, FAILED, WAITING, Missing
-from ._cluster import Cluster, Object
+from ._cluster import Cluster, Object, side_by_side
 from ._findings import GpuError, listing
 from ._goals import Goal
 from ._marks import Mark
@@ -22,8 +22,33 @@ from ._wait import polls
 Course = Generator[None, None, None]
 
 
+_CAUSES_SHOWN = 10
+
+
 class _Stuck(Exception):
     pass
+
+
+def account(stuck: Mapping[str, Sequence[str]], not_begun: Sequence[str]) -> str:
+    """`stuck` has the nodes by cause. The text stays short for any number of them."""
+    causes = list(stuck.items())
+    lines = [f"node{'s' * (len(nodes) > 1)} {listing(nodes)}: {why}." for why, nodes in causes[:_CAUSES_SHOWN]]
+    if rest := [name for _, nodes in causes[_CAUSES_SHOWN:] for name in nodes]:
+        lines.append(f"Also stuck, and `doctor` says why: {listing(rest)}.")
+    if not_begun:
+        lines.append(f"Not begun, so that no further node is disturbed: {listing(not_begun)}.")
+    return "\n".join([*lines, "Mend that and run again; `uninstall` undoes the run."])
+
+
+def _advance(course: Course) -> tuple[bool, str | None]:
+    """Whether the course is over, and why if it is stuck."""
+    try:
+        next(course)
+    except StopIteration:
+        return True, None
+    except _Stuck as stuck:
+        return True, str(stuck).rstrip(".")
+    return False, None
 
 
 @dataclass
@@ -39,32 +64,26 @@ class Settling:
     def run(self, goals: Mapping[str, Goal]) -> None:
         queue = [name for name, goal in goals.items() if goal["evict"] or goal["layout"]]
         courses = {name: self._course(name, goal) for name, goal in goals.items() if name not in queue}
-        problems, current = [], None
+        stuck: dict[str, list[str]] = {}
+        current = None
         try:
             for _ in polls(float("inf")):
-                if queue and current not in courses:
+                if queue and not stuck and current not in courses:
                     current = queue.pop(0)
                     courses[current] = self._course(current, goals[current])
                 self._snapshot = _snapshot.look(self.cluster, self.home)
-                for name, course in list(courses.items()):
-                    try:
-                        next(course)
-                    except StopIteration:
+                for name, (is_over, why) in zip(list(courses), side_by_side(_advance, courses.values())):
+                    if is_over:
                         del courses[name]
-                    except _Stuck as stuck:
-                        del courses[name]
-                        problems.append(f"node {name}: {str(stuck).rstrip('.')}.")
-                if problems and queue:
-                    problems.append(f"Not begun, so that no further node is disturbed: {listing(queue)}.")
-                    queue = []
-                if not courses and not queue:
+                    if why:
+                        stuck.setdefault(why, []).append(name)
+                if not courses and (stuck or not queue):
                     break
         finally:
             for course in courses.values():
                 course.close()
-        if problems:
-            way_out = "Mend that and run again; `uninstall` undoes the run."
-            raise GpuError("\n".join([*problems, way_out]), changed=self.changed)
+        if stuck:
+            raise GpuError(account(stuck, queue), changed=self.changed)
 
     def _course(self, name: str, goal: Goal) -> Course:
         profile = goal["profile"]

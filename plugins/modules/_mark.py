@@ -13,7 +13,7 @@ options:
 from typing import Any
 
 from ..module_utils import _marks, _module
-from ..module_utils._cluster import CONNECTION_OPTIONS, Cluster
+from ..module_utils._cluster import CONNECTION_OPTIONS, Cluster, side_by_side
 
 ARGUMENTS = {**CONNECTION_OPTIONS, "marks": {"type": "list", "elements": "dict", "required": True}}
 
@@ -21,8 +21,8 @@ ARGUMENTS = {**CONNECTION_OPTIONS, "marks": {"type": "list", "elements": "dict",
 def work(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
     cluster = Cluster(params["kubeconfig"], params["context"])
     diffs = []
-    for mark in params["marks"]:
-        change = _marks.apply(cluster, mark, dry_run=check_mode)
+    changes = side_by_side(lambda mark: _marks.apply(cluster, mark, dry_run=check_mode), params["marks"])
+    for mark, change in zip(params["marks"], changes):
         if change:
             header = f"labels of {mark['kind']} {mark['name']}"
             diffs.append({"before_header": header, "before": change[0], "after_header": header, "after": change[1]})

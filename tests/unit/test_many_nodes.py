@@ -1,0 +1,31 @@
+"""What a run says and does when the nodes are many."""
+
+import threading
+
+import pytest
+
+from plugins.module_utils._cluster import side_by_side
+from plugins.module_utils._settle import account
+
+NODES = [f"node-{number}" for number in range(1000)]
+
+
+def test_nodes_that_are_stuck_for_one_cause_share_a_line():
+    lines = account({"it is not Ready": NODES, "its pod does not run": ["rack"]}, ["tower"]).splitlines()
+    assert lines[0].startswith("nodes node-0, ") and lines[0].endswith("more: it is not Ready.")
+    assert lines[1:3] == ["node rack: its pod does not run.", "Not begun, so that no further node is disturbed: tower."]
+
+
+def test_a_cause_for_each_node_does_not_flood_the_terminal():
+    text = account({f"pod on-{name} has not ended": [name] for name in NODES}, [])
+    assert len(text) < 1000 and "pod on-node-0 has not ended" in text and "Also stuck" in text
+
+
+def test_calls_overlap_and_their_results_keep_their_order():
+    both = threading.Barrier(2, timeout=30)
+    assert side_by_side(lambda name: (both.wait(), name)[1], NODES[:2]) == NODES[:2]
+
+
+def test_an_error_in_one_call_is_raised():
+    with pytest.raises(ValueError, match="node-0"):
+        side_by_side(int, NODES)
