@@ -14,7 +14,7 @@ def lab():
 @pytest.fixture
 def restored(lab):
     """Call it to assert that hosts and cluster are as before the test."""
-    first = snapshot.take(lab)
+    first = snapshot.take_at_rest(lab)
     yield lambda: snapshot.assert_restored(lab, first)
     # So that one failure does not become many.
     lab.kubectl("delete", "deployments,pods", "--all")

@@ -5,7 +5,7 @@ import re
 import time
 from fnmatch import fnmatchcase
 
-from tests.support import ROOT
+from tests.support import ROOT, eventually
 
 _UNSTORED = "/proc /sys /dev /run/gpu-lab"
 _VOLATILE = ("resourceVersion", "managedFields", "generation", "uid", "creationTimestamp")
@@ -21,6 +21,14 @@ def allowed():
 def take(lab):
     hosts = [node["metadata"]["name"] for node in lab.get("nodes")["items"]]
     return {**_objects(lab), **{(host, path): entry for host in hosts for path, entry in _files(lab, host).items()}}
+
+
+def take_at_rest(lab):
+    """A new cluster is still making objects of its own, and an earlier test's may still be going."""
+    eventually(lambda: len(lab.get("leases", "-n", "kube-node-lease")["items"]) == len(lab.get("nodes")["items"]))
+    snapshots = [take(lab)]
+    eventually(lambda: snapshots.append(take(lab)) or not differences(*snapshots[-2:]))
+    return snapshots[-1]
 
 
 def differences(first, second):
