@@ -15,6 +15,7 @@ from tests.cluster.release import privileged_namespace
 from tests.lifecycle.user import RIGHTS, User
 from tests.support import DEFAULT, MEM, ROOT, eventually, run
 
+pytestmark = pytest.mark.extended
 PASSWORD = "correct-horse-battery"
 LOGIN = base64.b64encode(f"robot:{PASSWORD}".encode()).decode()
 PROFILES = [{"name": "sliced", "match": {"nodes": ["tower"]}, "strategy": "time-slicing", "replicas": 4}, DEFAULT]
@@ -67,7 +68,6 @@ def test_the_tarball_shares_gpus_for_a_user_with_the_documented_rights_and_shows
     assert [secret for secret in (user.token, PASSWORD, LOGIN, "PRIVATE KEY", "LS0tLS1CRUdJTi") if secret in text] == []
 
 
-@pytest.mark.extended
 def test_a_git_url_shares_gpus(lab, user):
     user.write(".docker/config.json", json.dumps({"auths": {"lab.invalid": {"auth": LOGIN}}}))
     run("git", "clone", "--quiet", "--bare", ROOT, user.home / "gpu.git", check=True)
@@ -75,7 +75,6 @@ def test_a_git_url_shares_gpus(lab, user):
     assert [secret for secret in (user.token, PASSWORD, LOGIN) if secret in text] == []
 
 
-@pytest.mark.extended
 @pytest.mark.parametrize("helm", [ROOT / ".venv/oldest/bin/helm", ROOT / ".venv/bin/helm"], ids=["helm3", "helm4"])
 def test_the_packaged_charts_and_the_wheel_share_a_gpu(lab, user, dist, helm):
     # The wheel's dependencies come from the tests' own Python, as the lab has no index.
