@@ -20,6 +20,10 @@ HOST_ROLES = ("fractional.gpu.driver", "fractional.gpu.toolkit")
 PROOF = "Wait for probe pods"
 
 
+def state_of_rack():
+    return run("ssh", "rack", "systemctl is-system-running").stdout.strip()
+
+
 def start_afresh(lab):
     """Until a reboot, the card keeps the module whose packages have gone."""
     if SWEEP == "hosts":
@@ -55,13 +59,14 @@ def kill(lab, verb, task, random):
             time.sleep(0.01)
     print(f"killed {verb} {time.monotonic() - running.began:.1f} s into: {task.name}", flush=True)
     expire_lock(lab)
-    # It may have been rebooting.
-    eventually(lambda: run("ssh", "rack", "/usr/local/lib/lab/ready").returncode == 0)
+    # It may have been rebooting. A new driver's daemon fails until then.
+    eventually(lambda: state_of_rack() in ("running", "degraded"))
 
 
 def assert_converges(lab, *options):
     output = lab.play("install", *options, **CONSENT)
     assert lab.offered("rack") == {MEM: 46} and not lab.probes(), output
+    assert state_of_rack() == "running", lab.ssh("rack", "systemctl --failed")
     assert not any(node["spec"].get("unschedulable") for node in lab.get("nodes")["items"])
     releases = run("helm", "list", "-n", "gpu-sharing", "--no-headers").stdout.splitlines()
     assert releases and all("deployed" in release for release in releases)
