@@ -117,8 +117,9 @@ def of_daemon(name: str, daemon_set: str, snapshot: Snapshot, replaced: list[str
         refusal = None if snapshot.on(name, daemon_set) else snapshot.refusal(daemon_set)
         if refusal:
             return Missing(DOUBTFUL, f"no pod of {daemon_set} can be created: {refusal}")
-        wanted_nowhere = dig(snapshot.daemon_sets.get(daemon_set), "status", "desiredNumberScheduled") == 0
-        if wanted_nowhere and (daemon_set in (AGENT_SET, MIG_MANAGER_SET) or is_plugin(daemon_set)):
+        if snapshot.is_wanted_nowhere(daemon_set) and (
+            daemon_set in (AGENT_SET, MIG_MANAGER_SET) or is_plugin(daemon_set)
+        ):
             return Missing(
                 DOUBTFUL, f"the DaemonSet {daemon_set} selects no node; check the chart values that you added"
             )

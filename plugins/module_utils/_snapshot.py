@@ -44,6 +44,14 @@ class Snapshot:
             and dig(daemon_set, "status", "observedGeneration") == daemon_set["metadata"]["generation"]
         )
 
+    def is_wanted_nowhere(self, name: str) -> bool:
+        """Its status lags: the controller first creates up to 250 pods, which takes a quarter of a minute."""
+        return (
+            self.is_observed(name)
+            and dig(self.daemon_sets[name], "status", "desiredNumberScheduled") == 0
+            and all(daemon_set != name for _, daemon_set in self.pods)
+        )
+
     def refusal(self, name: str) -> str | None:
         """Why the DaemonSet cannot create pods, such as a quota or Pod Security."""
         events = _trouble.events_of(self.daemon_sets[name], self.events) if name in self.daemon_sets else []

@@ -4,8 +4,11 @@ import threading
 
 import pytest
 
+from plugins.module_utils import _arrival
 from plugins.module_utils._cluster import side_by_side
 from plugins.module_utils._settle import account
+from plugins.module_utils._snapshot import Snapshot
+from plugins.module_utils._stack import AGENT_SET, Home
 
 NODES = [f"node-{number}" for number in range(1000)]
 
@@ -29,3 +32,19 @@ def test_calls_overlap_and_their_results_keep_their_order():
 def test_an_error_in_one_call_is_raised():
     with pytest.raises(ValueError, match="node-0"):
         side_by_side(int, NODES)
+
+
+@pytest.mark.parametrize(
+    ("status", "nodes_with_a_pod", "kind"),
+    [
+        ({"observedGeneration": 1}, [], _arrival.DOUBTFUL),
+        ({}, [], _arrival.WAITING),
+        ({"observedGeneration": 1}, ["another"], _arrival.WAITING),
+        ({"observedGeneration": 1}, [None], _arrival.WAITING),
+    ],
+    ids=["selects no node", "not counted yet", "counted before the labels came", "its first pod is not bound yet"],
+)
+def test_a_daemon_set_that_is_still_creating_pods_is_not_said_to_select_no_node(status, nodes_with_a_pod, kind):
+    sets = {AGENT_SET: {"metadata": {"generation": 1}, "status": {"desiredNumberScheduled": 0, **status}}}
+    pods = {(name, AGENT_SET): [{}] for name in nodes_with_a_pod}
+    assert _arrival.of_daemon("n", AGENT_SET, Snapshot(Home("gpu-sharing"), {}, pods, sets, [], []), []).kind == kind
