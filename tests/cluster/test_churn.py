@@ -107,6 +107,17 @@ def test_resharing_gives_each_pod_its_shares_worth_and_restarts_nothing(lab, rel
     assert max(seconds for name, seconds in churn.delays if name.endswith("shares")) < 20
 
 
+def test_a_pod_of_more_than_a_card_can_fill_all_that_it_was_given(lab, release):
+    # In a churn, such a pod seldom finds a whole card free.
+    sell(release, SHARES, 10, shares=10)
+    churn = Churn(lab, SHARES, shares(10), SEED)
+    with churn.journal():
+        churn.create(Pod("wide", apps={"app": 11}, life=2))
+        eventually(lambda: any(line.event == "end" for line in churn.lines))
+    assert judge.overbooked(churn.lines, USABLE_MIB) == []
+    assert sorted(judge.peaks(churn.lines).values()) == [USABLE_MIB // 10, USABLE_MIB]
+
+
 def test_the_judge_sees_pods_that_take_more_than_a_card_has(lab, release):
     sell(release, MEM, GIB.per_card)
     churn = Churn(lab, MEM, GIB, SEED)

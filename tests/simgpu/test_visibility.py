@@ -1,5 +1,7 @@
 """What a process sees from inside a container. Only the lab, with root, can add the device cgroup to this."""
 
+import pytest
+
 
 def test_cards_without_a_device_are_hidden_and_the_rest_renumbered(node):
     (node.dev / "nvidia0").unlink()
@@ -41,3 +43,15 @@ def test_another_pid_namespace_sees_the_memory_but_not_the_processes(node, unsha
     assert inside("memory_mib(gpu())")["used"] == 1200
     outside = node.client("nvmlInit()")("processes_mib()")
     assert sorted(mib for pid, mib in outside if pid > 1) == [100, 1100]
+
+
+@pytest.mark.parametrize(
+    ("choice", "chosen"),
+    [("1", [1]), ("1,0", [1, 0]), ("{1}", [1]), ("{1:.12},0", [1, 0]), ("1,7,0", [1]), ("", []), ("GPU-", [])],
+)
+def test_cuda_visible_devices_picks_and_orders_the_cards(node, choice, chosen):
+    uuids = [gpu.uuid for gpu in node.gpus]
+    node.env["CUDA_VISIBLE_DEVICES"] = choice.format(*uuids)
+    client = node.client()
+    assert client("cuda_uuids()") == ([uuids[index] for index in chosen] or "CUDA_ERROR_NO_DEVICE")
+    assert client("nvml_uuids()") == uuids

@@ -2,6 +2,7 @@
 #include "cuda_internal.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -24,6 +25,41 @@ static void add_card(unsigned minor, const struct gpu *gpu)
     }
 }
 
+/* The card that an index or the start of a UUID names, or -1 unless there is just one. */
+static int find_named(const struct node *node, const char *word, size_t length)
+{
+    if (strspn(word, "0123456789") == length) {
+        unsigned long index = strtoul(word, NULL, 10);
+        return length && index < (unsigned)card_count ? (int)index : -1;
+    }
+    int found = -1, matches = 0;
+    for (int i = 0; i < card_count; i++) {
+        const char *uuid = cards[i].instance.uuid[0] ? cards[i].instance.uuid : node->gpus[cards[i].minor].uuid;
+        if (strncmp(uuid, word, length)) continue;
+        found = i;
+        matches++;
+    }
+    return matches == 1 ? found : -1;
+}
+
+/* The list ends at the first entry that names no further card. */
+static void keep_chosen(const struct node *node, const char *list)
+{
+    struct card chosen[MAX_GPUS];
+    bool taken[MAX_GPUS] = {0};
+    int count = 0;
+    while (*list) {
+        size_t length = strcspn(list, ",");
+        int index = find_named(node, list, length);
+        if (index < 0 || taken[index]) break;
+        taken[index] = true;
+        chosen[count++] = cards[index];
+        list += length + (list[length] == ',');
+    }
+    memcpy(cards, chosen, count * sizeof *cards);
+    card_count = count;
+}
+
 CUresult cuInit(unsigned flags)
 {
     HOLD(&driver_mutex);
@@ -34,6 +70,8 @@ CUresult cuInit(unsigned flags)
     if (node.mismatch) return CUDA_ERROR_SYSTEM_DRIVER_MISMATCH;
     for (unsigned minor = 0; minor < node.gpu_count; minor++)
         if (!node.gpus[minor].lost && gpu_access(minor) == ACCESS_ALLOWED) add_card(minor, &node.gpus[minor]);
+    const char *list = getenv("CUDA_VISIBLE_DEVICES");
+    if (list) keep_chosen(&node, list);
     if (!card_count) return CUDA_ERROR_NO_DEVICE;
     initialized_in = getpid();
     return CUDA_SUCCESS;
