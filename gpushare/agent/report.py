@@ -20,7 +20,7 @@ class Reporter:
         self._patch_node, self._pod_uid = patch_node, pod_uid[:REPORTED_UID_LENGTH]
         self._written: str | None = None
         self._tried = float("-inf")
-        self._labelled = float("-inf")
+        self._label_wanted, self._labelled = False, float("-inf")
         self._said: set[str] = set()
         # Since when the Node object has said that the node is closed.
         self.closed_since: float | None = None
@@ -52,8 +52,9 @@ class Reporter:
 
     def call_trial(self, node: Mapping[str, Any], is_wanted: bool) -> None:
         is_called = LIMIT_TRIAL in node["metadata"].get("labels", {})
-        if is_called != is_wanted and time.monotonic() - self._labelled >= _SETTLE_SECONDS:
-            self._labelled = time.monotonic()
+        is_news = is_wanted != self._label_wanted
+        if is_called != is_wanted and (is_news or time.monotonic() - self._labelled >= _SETTLE_SECONDS):
+            self._label_wanted, self._labelled = is_wanted, time.monotonic()
             try:
                 self._patch_node({"metadata": {"labels": {LIMIT_TRIAL: "true" if is_wanted else None}}})
             except ApiError as error:

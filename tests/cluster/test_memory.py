@@ -55,6 +55,8 @@ def protect_by(release, protection):
         pytest.skip(f"start the lab with --driver {NODE}=620")
     change_driver(release, "620" if protection == "driver" else "580")
     eventually(lambda: (card(release)["protection"], card(release)["free"]) == (protection, 11))
+    # Kubelet publishes the end of a trial some seconds later.
+    eventually(lambda: release.lab.offered(NODE) == {MEM: 11})
     return protection
 
 

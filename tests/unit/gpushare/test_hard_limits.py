@@ -8,6 +8,7 @@ import yaml
 
 from gpushare.agent import hard_limits, limit_switch
 from gpushare.agent.cdi import CdiSpecs
+from gpushare.agent.report import Reporter
 from gpushare.limits import Terms
 from gpushare.names import LIMIT_TRIAL
 from tests.support import DEFAULT, MEM, eventually
@@ -217,3 +218,12 @@ def test_an_operators_node_gets_the_hook_from_the_program_and_the_driver_of_its_
     for working, hooks in ((["1"], [added]), ([], None)):
         (device,) = limit_switch.specification(["fractional.gpu/limit=1_0.2000"], working, {"1": added})["devices"]
         assert device["containerEdits"].get("hooks") == hooks
+
+
+def test_the_label_goes_as_soon_as_a_short_trial_ends_and_no_write_is_repeated_at_once(monkeypatch):
+    monkeypatch.setattr("gpushare.agent.report._SETTLE_SECONDS", 3600)
+    written = []
+    reporter = Reporter(lambda patch: written.append(patch["metadata"]["labels"][LIMIT_TRIAL]), "uid")
+    for labels, is_wanted in [({}, True)] * 2 + [({LIMIT_TRIAL: "true"}, False)] * 2:
+        reporter.call_trial({"metadata": {"labels": labels}}, is_wanted)
+    assert written == ["true", None]
