@@ -12,7 +12,7 @@ from .._base.quantities import count
 from .._base.table import amounts
 from .._base.wording import listing
 from .._model import mig
-from .._model.agent_report import report_of
+from .._model.agent_report import listed_for_workloads, report_of
 from .._model.components import CONFIG_LABEL, LAYOUT_LABEL, LAYOUT_STATE_LABEL, PRODUCT_LABEL, REPLICAS_LABEL
 from .._model.gpu_resources import WHOLE_GPU, offered
 from .._model.pod_specs import spec_of
@@ -182,7 +182,7 @@ def _agent(case: NodeContext) -> Iterator[Fault]:
         for card in (card for card in report["cards"] if card["problem"]):
             message = f"GPU {card['index']} is not offered: {card['problem']}."
             yield case.fault(CARD, ERROR, "card-unhealthy", message, "It is offered again as soon as that is fixed.")
-    listed = {name: number for name, number in report_of(case.view.node)["listed"].items() if number}
+    listed = {name: number for name, number in listed_for_workloads(case.view.node).items() if number}
     now = {name: number for name, number in offered(case.view.node).items() if name in listed}
     # With every slice's memory in use beyond a request, the node is only full.
     if now != listed or not (listed or any(card.get("unrequested") for card in report["cards"])):

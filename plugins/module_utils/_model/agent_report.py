@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from .._base.names import REPORT_ANNOTATION, REPORT_VERSION
+from .._base.names import LIMIT_TRIAL, REPORT_ANNOTATION, REPORT_VERSION
 from .._base.objects import Object, stored
 from .._base.protection import Protection
 from .._base.slices import Holding
@@ -42,10 +42,15 @@ def foreign_pods(node: Object) -> set[str]:
     return counted_pods(node) - {uid for card in report_of(node)["cards"] for uid in card["holders"]}
 
 
+def listed_for_workloads(node: Object) -> dict[str, int]:
+    """The trial's resource comes and goes at any time, and only our own pod requests it."""
+    return {resource: number for resource, number in report_of(node)["listed"].items() if resource != LIMIT_TRIAL}
+
+
 def our_resources(node: Object) -> set[str]:
     report = report_of(node)
     held = {holding.resource for card in report["cards"] for holding in holders_of(card).values()}
-    return {card["resource"] for card in report["cards"]} | held | set(report["listed"])
+    return {card["resource"] for card in report["cards"]} | held | set(listed_for_workloads(node))
 
 
 def reported_offer(node: Object) -> dict[str, int]:

@@ -9,7 +9,7 @@ from .._base.objects import Object, condition, dig, full_name, is_ready, labels_
 from .._base.protection import AGENT, DRIVER
 from .._base.quantities import count
 from .._base.wording import listing
-from .._model.agent_report import report_of, reported_offer, reported_problems
+from .._model.agent_report import listed_for_workloads, report_of, reported_offer, reported_problems
 from .._model.components import PROBE_LABEL, runs_mps
 from .._model.gpu_resources import offered, requested
 from .._observe.node_views import view_of
@@ -143,7 +143,7 @@ def is_published(node: Object, pods: Sequence[Object]) -> bool:
     report = report_of(node)
     counted = {uid for card in report["cards"] for uid in card["booked"]}
     allocatable = offered(node)
-    in_step = all(allocatable.get(resource, 0) == number for resource, number in report["listed"].items())
+    in_step = all(allocatable.get(resource, 0) == number for resource, number in listed_for_workloads(node).items())
     # NVIDIA's plugin serves its default config for a moment whenever the sidecar that picks the node's restarts.
     in_step &= not any(_miscount(node, resource, number) for resource, number in allocatable.items())
     return in_step and counted <= unfinished and bool(report["open"])
@@ -159,7 +159,7 @@ def _miscount(node: Object, resource: str, allocatable: int) -> str | None:
 
 def _advertised(node: Object) -> dict[str, int]:
     """As at rest: the agent also lists what earlier pods hold, even under a name that it no longer offers."""
-    allocatable, listed = offered(node), report_of(node)["listed"]
+    allocatable, listed = offered(node), listed_for_workloads(node)
     if any(number and resource not in allocatable for resource, number in listed.items()):
         return allocatable
     return {**{resource: n for resource, n in allocatable.items() if resource not in listed}, **reported_offer(node)}

@@ -181,3 +181,16 @@ def test_the_export_is_the_same_twice_and_has_the_patch_that_makes_our_edit_need
     for item in theirs.objects[DAEMON_SETS]:
         item["spec"]["template"]["spec"].update(yaml.safe_load(files["nvidia.nvdp.values.yaml"]))
     assert theirs.run(profiles=[SLICED], allow=BOTH)["steps"]["set_aside"] == []
+
+
+@pytest.mark.parametrize("verb", ["plan", "install", "uninstall"])
+def test_a_trial_of_hard_limits_is_no_workload_that_would_be_stranded(site, verb):
+    trial, made = "fractional.gpu/limit-trial", shared("a")
+    report = json.loads(made["metadata"]["annotations"]["fractional.gpu/gpushare"])
+    report["listed"][trial], made["status"]["allocatable"][trial] = 1, "1"
+    made["metadata"]["annotations"]["fractional.gpu/gpushare"] = json.dumps(report)
+    site.nodes, site.objects["/api/v1/namespaces/gpu-sharing"] = [made], label_patch.new_namespace("gpu-sharing")
+    template = {"metadata": {}, "spec": app(1, trial)}
+    site.add(DAEMON_SETS, {"metadata": meta("gpushare-limit-trial", "gpu-sharing"), "spec": {"template": template}})
+    result = site.run(verb, profiles=[DEFAULT])
+    assert (errors(result), trial in str(result["table"])) == ([], False)
