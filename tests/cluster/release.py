@@ -75,6 +75,6 @@ def installed(lab, profiles, *helm_options, node=NODE):
             finally:
                 run("helm", "uninstall", "gpushare", "-n", NAMESPACE)
     finally:
-        lab.kubectl("label", "node", node, "fractional.gpu/profile-", "fractional.gpu/limit-trial-")
+        lab.kubectl("label", "node", node, "fractional.gpu/profile-")
         lab.kubectl("annotate", "node", node, "fractional.gpu/gpushare-")
     eventually(lambda: lab.traces() == [])
