@@ -521,3 +521,11 @@ def test_a_node_whose_memory_the_host_holds_is_full_and_each_gpus_protection_is_
     result = p.diagnose()
     assert faults(result, ["error"]) == []
     assert "a GPU 0: protected by the agent; it needs more." in result["table"]
+
+
+@pytest.mark.parametrize("published", ["0", "1"])
+def test_a_running_trial_of_hard_limits_is_no_fault_before_or_after_kubelet_publishes_it(published):
+    p, trial = Patient(), "fractional.gpu/limit-trial"
+    with_agent(p, listed={MEM: 28, trial: 1})
+    p.nodes[0]["status"]["allocatable"][trial] = published
+    assert faults(p.diagnose(), ["error"]) == []

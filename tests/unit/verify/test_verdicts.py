@@ -42,6 +42,7 @@ def in_transition(free, listed, allocatable=None, is_open=True):
 
 
 OLD = pod("old", "n", 60, "old.example/share")
+LIMIT_TRIAL = "fractional.gpu/limit-trial"
 
 
 def test_room_for_probes_is_what_the_agent_has_free_and_a_former_name_is_not_tried():
@@ -66,6 +67,8 @@ def test_a_pod_of_another_plugin_can_be_the_probes_neighbour():
         (in_transition((5, 14), {MEM: 19}), [], False),
         (in_transition((5, 14), {MEM: 19}, {MEM: 28}), [OLD], False),
         (in_transition((5, 14), {MEM: 19}, is_open=False), [OLD], False),
+        (in_transition((5, 14), {MEM: 19, LIMIT_TRIAL: 1}), [OLD], True),
+        (in_transition((5, 14), {MEM: 19, LIMIT_TRIAL: 1}, {MEM: 19}), [OLD], True),
         (two_cards(), [], True),
     ],
 )
