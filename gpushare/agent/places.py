@@ -62,16 +62,23 @@ class Places:
             self._served.add(uid)
         self._awaited = [place for name, place in self._lost.items() if name not in self._held]
 
-    def keep(self, free: Mapping[str, int], slice_mib: Mapping[str, int]) -> list[tuple[str, Counter[str]]]:
-        """Key and slices by card of the awaited places that the free slices still allow."""
-        left, kept, self._kept = Counter(free), [], []
+    def keep(
+        self, room: Mapping[str, int], slice_mib: Mapping[str, int]
+    ) -> tuple[list[tuple[str, Counter[str]]], dict[str, int]]:
+        """Key and slices by card of the awaited places that the room allows now, and the room left for other pods.
+
+        A place that does not fit still keeps others out, as that may pass: until kubelet has recorded a replacement's
+        grant, both the grant and its place count.
+        """
+        left, owed, kept, self._kept = Counter(room), Counter[str](), [], []
         for place in (place for place in self._awaited if place.mib.keys() <= slice_mib.keys()):
             slices = Counter({card: -(-mib // slice_mib[card]) for card, mib in place.mib.items()})
+            owed += slices
             if slices <= left:
                 left -= slices
                 kept.append((place.key, slices))
                 self._kept.append(place)
-        return kept
+        return kept, {card: max(0, number - owed[card]) for card, number in room.items()}
 
     def report(self, boot: str | None) -> dict[str, Any]:
         return {"boot": boot, "places": self._held, "awaited": self._kept}

@@ -158,8 +158,8 @@ class Agent:
         registered = {name: set(self._checkpoint.registered.get(name) or ()) for name in self._allocator.listings}
         uses = {offer.card.key: findings.unrequested.get(offer.card.key, Unrequested()) for offer in self.offers}
         room = {offer.card.key: offer.free_beside(sum(uses[offer.card.key].mib.values())) for offer in self.offers}
-        kept = self._places.keep(room, {offer.card.key: offer.cut.slice_mib for offer in self.offers if offer.cut})
-        self.free = {key: number - sum(slices[key] for _, slices in kept) for key, number in room.items()}
+        slice_mib = {offer.card.key: offer.cut.slice_mib for offer in self.offers if offer.cut}
+        kept, self.free = self._places.keep(room, slice_mib)
         cards, unlisted = [], False
         for offer in self.offers:
             key = offer.card.key

@@ -16,6 +16,7 @@ from gpushare.node.hardware import AccessLost, NoDriver
 from gpushare.node.health import Health
 from gpushare.scheduler import evictions, extender, failed_pods
 from tests.support import MEM, ROOT
+from tests.unit.bench import SMALL
 from tests.unit.gpu_node import asking
 from tests.unit.scheduling import Cluster, gpu_node, gpu_pod
 from tests.unit.watched import scene
@@ -56,6 +57,19 @@ def test_in_whatever_order_they_come_back_the_pods_of_full_cards_all_fit_again(b
     for name in random.Random(seed).sample(sorted(sizes), 5):
         admit(bench, f"{name}-again", sizes[name], name)
     assert (free(bench), bench.report["awaited"]) == ([0, 0], [])
+
+
+@pytest.mark.parametrize("cause", ["a grant that kubelet has yet to record", "the host's use"])
+def test_a_place_that_is_too_large_for_a_moment_goes_to_no_other_pod(bench, cause):
+    for name, amount in {"first": 4, "second": 7}.items():
+        admit(bench, name, amount)
+    reboot(bench, "second")
+    if cause == "the host's use":
+        bench.driver.hold(SMALL, None, 3000)
+    else:
+        bench.kubelet.allocate(MEM, bench.ids(SMALL)[:4])
+    bench.wait(1)
+    assert (free(bench), len(bench.report["awaited"])) == ([0, 14], 1)
 
 
 def test_a_place_is_kept_only_after_a_boot_and_not_for_ever(bench):
