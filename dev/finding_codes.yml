@@ -238,6 +238,10 @@ doctor:
     severity: warning
     means: "Pods wait for a slot."
     seen: "`Insufficient nvidia.com/gpu`"
+  plugin-lost:
+    severity: error
+    means: "Kubelet offers GPUs and rejects every pod that asks for one, until the plugin's pod is deleted."
+    seen: "`endpoint … has been stopped`"
   boot-leftover:
     severity: note
     means: "Pods failed at a reboot, and the node is well again."

@@ -122,6 +122,7 @@ table: {description: The verdicts as lines of text for people., type: list, elem
 """
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 from ..module_utils._base import ansible_entry
@@ -151,11 +152,13 @@ ARGUMENTS = {
 }
 
 
-def work(params: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+def work(
+    params: dict[str, Any], check_mode: bool, restart_plugins: Callable[[list[str]], None] | None = None
+) -> dict[str, Any]:
     if check_mode:
         return {"skipped": True, "msg": "Check mode starts no pods."}
     image = mirrored(PYTHON_IMAGE, params["registry"])
-    setup = proof.Setup(params["namespace"], image, params["image_pull_secrets"], params["timeout"])
+    setup = proof.Setup(params["namespace"], image, params["image_pull_secrets"], params["timeout"], restart_plugins)
     sequel = None
     if params["workload"] != nvidia_samples.PROBE:
         workload = nvidia_samples.choose(params["workload"], params["registry"], params["workload_image"])

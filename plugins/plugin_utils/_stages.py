@@ -15,6 +15,7 @@ from ..module_utils._apply.tasks import Tasks
 from ..module_utils._base.findings import GpuError, stop_on_errors, with_outcome
 from ..module_utils._base.redact import scrubbed
 from ..module_utils._base.wait import Progress
+from ..module_utils._base.wording import listing
 from ..module_utils._kube import target
 from ..module_utils._kube.kubeconfig import KubeconfigError
 from ..module_utils._observe.node_views import Host
@@ -149,7 +150,8 @@ class Stages:
             **{key: settings[key] for key in own},
             **{key: settings[f"verify_{name}"] for key, name in names.items()},
         }
-        result = sharing_test.work({**arguments, "nodes": steps.get("verify"), "fail_on": []}, False)
+        restart = self._restart_plugins if self._run.get("applied") else None
+        result = sharing_test.work({**arguments, "nodes": steps.get("verify"), "fail_on": []}, False, restart)
         self._screen.say(*result["table"])
         self._screen.warn(
             result["warnings"] if after_install else result["warnings"][result["verdict"] == "unproven" :]
@@ -323,6 +325,14 @@ class Stages:
         for action in plan["actions"]:
             self._screen.say(f"- {action['text']}")
             self._carry_out(getattr(tasks, action["task"])(*action["given"]))
+
+    def _restart_plugins(self, nodes: list[str]) -> None:
+        plan = _run_state.read("plan")
+        rounds = [action["given"][0] for action in plan["actions"] if action["task"] == Tasks.roll_out.__name__]
+        reached = {name: states[name] for states in rounds for name in nodes if name in states}
+        if reached:
+            self._screen.say(f"- Restart the device plugin on {listing(reached)}, as kubelet has lost its link to it")
+            self._carry_out(self._tasks(plan).restart_plugins(reached))
 
     def _tasks(self, plan: Mapping[str, Any]) -> Tasks:
         scratch = str(_run_state.folder())

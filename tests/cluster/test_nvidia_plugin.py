@@ -8,6 +8,7 @@ import re
 
 import pytest
 
+from tests.cluster import lost_plugin
 from tests.cluster.lab import INVENTORY
 from tests.support import MEM, eventually, run
 
@@ -88,6 +89,20 @@ def test_more_slots_restart_no_workload_and_touch_no_other_node(lab, install):
 
     output = install([{**SLICED, **ON_TOWER, "replicas": 3}, SLICED])
     assert re.search(r"tower +shared", output)
+    assert (lab.offered("tower"), lab.containers(), our_pods(lab, "rack")) == ({GPU: 3}, workloads, rack)
+
+
+@pytest.mark.extended
+def test_verify_names_a_plugin_that_kubelet_has_lost_and_install_restarts_it(lab, install):
+    profiles = [{**SLICED, **ON_TOWER, "replicas": 3}, SLICED]
+    workloads, rack = lab.containers(), our_pods(lab, "rack")
+    lost_plugin.bring_about(lab, "tower", GPU, 3)
+    assert re.search(
+        r"tower +failed +kubelet has lost .* Delete the plugin's pod", install(profiles, verb="verify", fails=True)
+    )
+
+    output = install(profiles)
+    assert "Restart the device plugin on tower," in output and re.search(r"tower +shared", output)
     assert (lab.offered("tower"), lab.containers(), our_pods(lab, "rack")) == ({GPU: 3}, workloads, rack)
 
 

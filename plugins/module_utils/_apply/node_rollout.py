@@ -15,6 +15,7 @@ from .._kube.client import Cluster, side_by_side
 from .._kube.pod_api import unfinished_pods
 from .._model import desired_state, gpu_resources, kubelet, label_patch
 from .._model.components import (
+    AGENT_SET,
     CHANGING,
     LAYOUT_LABEL,
     LAYOUT_STATE_LABEL,
@@ -27,7 +28,7 @@ from .._model.desired_state import DesiredState
 from .._model.label_patch import LabelPatch
 from .._observe import cluster_state
 from .._observe.installed import NFD_API
-from .._observe.readiness import DOUBT_SECONDS, DOUBTFUL, FAILED, WAITING, Missing
+from .._observe.readiness import DOUBT_SECONDS, DOUBTFUL, FAILED, SILENT, WAITING, Missing
 from .._observe.snapshot import Snapshot
 from .._plan import other_plugins
 from .._strategies.interface import Profile
@@ -41,6 +42,8 @@ Course = Generator[None, None, None]
 _CAUSES_SHOWN = 10
 # Kubelet publishes its resources every 10 s. A plugin whose image is there registers within the second figure.
 _NOTICE_SECONDS, _RETURN_SECONDS = 30, 20
+# Longer than a plugin waits between two tries to reach its MPS daemon, and kubelet to publish.
+_SILENCE_SECONDS = 45
 
 
 class _Stuck(Exception):
@@ -82,17 +85,26 @@ class Rollout:
     evicted: dict[str, str] = field(default_factory=dict)
     changed: bool = False
     _snapshot: Snapshot = field(init=False)
+    _restart_at: dict[str, float] = field(default_factory=dict, init=False)
 
     def run(self, desired_states: Mapping[str, DesiredState]) -> None:
         queue = [name for name, desired in desired_states.items() if desired["evict"] or desired["layout"]]
         courses = {name: self._course(name, desired) for name, desired in desired_states.items() if name not in queue}
+        self._drive(courses, {name: self._course(name, desired_states[name]) for name in queue})
+
+    def restart_plugins(self, reached: Mapping[str, DesiredState]) -> None:
+        """Where kubelet offers a plugin's devices but has lost its link to it, which only a rejected pod shows."""
+        self._drive({name: self._new_plugin(name, desired) for name, desired in reached.items()}, {})
+
+    def _drive(self, courses: dict[str, Course], one_at_a_time: Mapping[str, Course]) -> None:
+        queue = list(one_at_a_time)
         stuck: dict[str, list[str]] = {}
         current = None
         try:
             for _ in polls(float("inf")):
                 if queue and not stuck and current not in courses:
                     current = queue.pop(0)
-                    courses[current] = self._course(current, desired_states[current])
+                    courses[current] = one_at_a_time[current]
                 self._snapshot = cluster_state.snapshot(self.cluster, self.home)
                 for name, (is_over, why) in zip(list(courses), side_by_side(_advance, courses.values()), strict=False):
                     if is_over:
@@ -142,6 +154,17 @@ class Rollout:
             if cordoned and not (is_withdrawing and self._stale(name, desired)):
                 self._amend(name, cordon=False)
 
+    def _new_plugin(self, name: str, desired: DesiredState) -> Course:
+        profile = load(desired["profile"] or {})
+        self._delete_pods(name, profile.daemon_sets(self._snapshot.home).plugin or AGENT_SET)
+        yield
+        yield from self._until(name, lambda: self._before_ready(name, desired, profile))
+        # The amount does not change, so what the node shows may still be of the old plugin.
+        since = time.monotonic()
+        while time.monotonic() - since < kubelet.PUBLISH_SECONDS:
+            yield
+        yield from self._until(name, lambda: self._before_ready(name, desired, profile))
+
     def _withdraw(self, name: str, desired: DesiredState, stop: Mapping[str, str]) -> Course:
         """Takes the plugin off, and waits until kubelet offers nothing of it."""
         running = label_patch.our_labels(self._snapshot.nodes[name])
@@ -178,7 +201,16 @@ class Rollout:
         # Not before ours has reported, or the labels would go, and with them the DaemonSet pods that select them.
         if profile and desired["stale_discovery"] and self.cluster.get(_node_feature(self.home.namespace, name)):
             self._drop_stale_discovery(name, desired)
-        return missing or look(name, desired, self._snapshot)
+        missing = missing or look(name, desired, self._snapshot)
+        if missing and missing.kind == SILENT and serving.plugin:
+            self._restart_if_unheard(name, serving.plugin)
+        return missing
+
+    def _restart_if_unheard(self, name: str, plugin: str) -> None:
+        """Once: a plugin that kubelet has dropped does not notice, and never registers again."""
+        if time.monotonic() > self._restart_at.setdefault(name, time.monotonic() + _SILENCE_SECONDS):
+            self._restart_at[name] = float("inf")
+            self._delete_pods(name, plugin)
 
     def _drop_stale_discovery(self, name: str, desired: DesiredState) -> None:
         for path in (_node_feature(namespace, name) for namespace in desired["stale_discovery"]):
@@ -272,6 +304,10 @@ class Rollout:
 
     def _has_clients(self, name: str, desired: DesiredState) -> bool:
         return bool(gpu_resources.pods_requesting(unfinished_pods(self.cluster, name), set(desired["resources"])))
+
+    def _delete_pods(self, name: str, daemon_set: str) -> None:
+        for pod in self._snapshot.on(name, daemon_set):
+            self._delete(pod)
 
     def _delete(self, pod: Object) -> None:
         self.cluster.delete(f"/api/v1/namespaces/{pod['metadata']['namespace']}/pods/{name_of(pod)}")

@@ -88,6 +88,11 @@ class Tasks:
         rollout.run(desired_states)
         return {"changed": rollout.changed, "evicted": sorted(rollout.evicted.values())}
 
+    def restart_plugins(self, reached: Mapping[str, DesiredState]) -> Object:
+        rollout = Rollout(self._connect(), self._home, self._timeout, may_evict=False)
+        rollout.restart_plugins(reached)
+        return {"changed": rollout.changed}
+
     def await_discovery(self) -> Object:
         return {} if self._check_mode else {"warnings": discovery.wait(self._connect(), self._home, self._timeout)}
 

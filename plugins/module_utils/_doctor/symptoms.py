@@ -11,6 +11,7 @@ from typing import NamedTuple
 from .._base.findings import ERROR, Finding
 from .._base.objects import Object, dig, full_name, is_ready, name_of
 from .._base.redact import quotable
+from .._model.kubelet import LOST_PLUGIN, LOST_PLUGIN_CAUSE, LOST_PLUGIN_FIX
 from .._model.pod_status import lacks_image, unschedulable
 from .._plan import other_plugins
 from . import plugins
@@ -119,6 +120,7 @@ SYMPTOMS = (
         "MIG mode is on, but the instances are missing or differ.",
         "Label the node with a layout such as nvidia.com/mig.config=all-1g.10gb, or with all-disabled.",
     ),
+    Symptom(LOST_PLUGIN, WORKLOAD, "plugin-lost", LOST_PLUGIN_CAUSE, f"{LOST_PLUGIN_FIX} Then delete the failed pods."),
     Symptom(
         "Failed to initialize NVML: Unknown Error",
         WORKLOAD,

@@ -10,13 +10,13 @@ from .._model.components import AGENT_SET, MIG_MANAGER_SET, NFD_SET, PRODUCT_LAB
 from .._model.desired_state import DesiredState
 from .snapshot import Snapshot
 
-WAITING, DOUBTFUL, FAILED = "waiting", "doubtful", "failed"
+WAITING, SILENT, DOUBTFUL, FAILED = "waiting", "silent", "doubtful", "failed"
 # How long a fault must last to count. It is longer than the agent takes to look at its cards again.
 DOUBT_SECONDS = 8
 
 
 class Missing(NamedTuple):
-    """DOUBTFUL is a fault that may be a leftover from just before the run."""
+    """SILENT is a plugin of which kubelet offers nothing. DOUBTFUL is a fault that may be from just before the run."""
 
     kind: str
     why: str
@@ -81,4 +81,5 @@ def unpublished(node: Object, wanted: dict[str, int]) -> Missing | None:
     allocatable = {resource: count(dig(node, "status", "allocatable", resource)) for resource in wanted}
     if allocatable == wanted:
         return None
-    return Missing(WAITING, f"kubelet publishes {amounts(allocatable)} instead of {amounts(wanted)}")
+    kind = WAITING if any(allocatable.values()) else SILENT
+    return Missing(kind, f"kubelet publishes {amounts(allocatable)} instead of {amounts(wanted)}")

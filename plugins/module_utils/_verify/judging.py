@@ -12,6 +12,7 @@ from .._base.wording import listing
 from .._model.agent_report import listed_for_workloads, report_of, reported_offer, reported_problems
 from .._model.components import PROBE_LABEL, runs_mps
 from .._model.gpu_resources import offered, requested
+from .._model.kubelet import LOST_PLUGIN, LOST_PLUGIN_CAUSE, LOST_PLUGIN_FIX
 from .._observe.node_views import view_of
 from .._strategies.serving import is_exclusive
 
@@ -65,6 +66,10 @@ class Trial:
     @property
     def cards(self) -> list[Object]:
         return _cards(self.node, self.resource)
+
+    @property
+    def has_lost_plugin(self) -> bool:
+        return any(LOST_PLUGIN in (probe.failure or "") for probe in self.probes)
 
     @property
     def request_mib(self) -> dict[str, int]:
@@ -167,6 +172,8 @@ def _advertised(node: Object) -> dict[str, int]:
 
 def judge(trial: Trial, running: Sequence[Object]) -> Verdict:
     """`running` are the pods that were Running both before and after the probes held their contexts."""
+    if trial.has_lost_plugin:
+        return Verdict(FAILED, f"{LOST_PLUGIN_CAUSE} {LOST_PLUGIN_FIX}")
     for probe in trial.probes:
         if probe.failure:
             return Verdict(FAILED, f"probe {probe.name}: {probe.failure}")

@@ -19,12 +19,11 @@ from .._kube.client import ApiError, Cluster
 from .._kube.pod_api import REMOVAL_SECONDS, remove_probes, unfinished_pods
 from .._model import pod_status
 from .._model.components import PROBE_LABEL, RUNTIME_CLASS
+from .._model.kubelet import PUBLISH_SECONDS
 from .._observe.node_views import by_node
 from . import interruption, judging, probe_program, sampling
 from .judging import PASSING, Probe, Trial, Verdict
 
-# Kubelet publishes a plugin's devices with its next status, every 10 s.
-PUBLISH_SECONDS = 15
 _NOBODY = 65534
 
 
@@ -34,6 +33,8 @@ class Setup:
     image: str
     pull_secrets: Sequence[str]
     timeout: int
+    # Given the nodes on which kubelet has lost the plugin. Only a run that may change the cluster has it.
+    restart_plugins: Callable[[list[str]], None] | None = None
 
 
 # A further test of the trials that passed, within the same run. It returns a new verdict for each.
@@ -61,6 +62,7 @@ def prove(
                 trial.needed_tolerations = _needed_tolerations(cluster, setup, run, trial)
             start(cluster, setup, run, trials, probe_pod)
             _follow(cluster, setup, run, trials)
+            _again_with_new_plugins(cluster, setup, run, trials)
             _again_with_runtime_class(cluster, setup, run, trials)
             running = still_running(cluster, before)
             verdicts = [judging.judge(trial, running) for trial in trials]
@@ -214,6 +216,15 @@ def start(cluster: Cluster, setup: Setup, run: str, trials: Sequence[Trial], mak
                     cluster.call("POST", f"/api/v1/namespaces/{setup.namespace}/pods", pod)
             except ApiError as error:
                 probe.failure = f"the API server says: {error.reason}"
+
+
+def _again_with_new_plugins(cluster: Cluster, setup: Setup, run: str, trials: Sequence[Trial]) -> None:
+    rejected = [trial for trial in trials if trial.has_lost_plugin]
+    if rejected and setup.restart_plugins:
+        remove_probes(cluster, setup.namespace, f"{PROBE_LABEL}={run}")
+        setup.restart_plugins(sorted({name_of(trial.node) for trial in rejected}))
+        start(cluster, setup, run, rejected, probe_pod)
+        _follow(cluster, setup, run, rejected)
 
 
 def _again_with_runtime_class(cluster: Cluster, setup: Setup, run: str, trials: Sequence[Trial]) -> None:

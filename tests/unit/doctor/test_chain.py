@@ -413,6 +413,16 @@ def bare_pod_after_a_reboot(p):
     }
 
 
+@gives("error plugin-lost", "Delete the plugin's pod")
+def kubelet_has_lost_the_plugin(p):
+    p.pods.append(pod_of("chat", "a", None, **app()))
+    p.pods[-1]["status"] = {
+        "phase": "Failed",
+        "reason": "UnexpectedAdmissionError",
+        "message": "Allocate failed due to endpoint &{nvidia.com/gpu} has been stopped, which is unexpected",
+    }
+
+
 @gives("note autoscaler-miscounts", "one node for each waiting pod")
 def autoscaler(p):
     p.deployments.append({"metadata": meta("cluster-autoscaler")})

@@ -120,6 +120,12 @@ def test_a_workload_counts_only_if_it_runs_on_that_card_and_uses_it(card, others
     assert verdict([probe(card, others=others)], busy, [pod("llm", "n", 27)], running).verdict == expected
 
 
+def test_a_plugin_that_kubelet_has_lost_is_named_with_its_fix():
+    rejected = Probe("p", failure="kubelet says: endpoint &{nvidia.com/gpu} has been stopped, which is unexpected")
+    result = verdict([probe(A), rejected])
+    assert result.verdict == "failed" and "Delete the plugin's pod" in result.reason
+
+
 def test_another_runs_probe_is_no_workload():
     stray = pod("llm", "n", labels={"fractional.gpu/probe": "x"})
     assert verdict([probe(A, others=900)], two_cards({"uid-llm": [MEM, 1024, 1]}), [stray]).verdict == "unproven"

@@ -19,7 +19,7 @@ from ..._model.desired_state import DesiredState
 from ..._model.gpu_resources import WHOLE_GPU, Resources, offered, pods_requesting
 from ..._observe.installed import Installed
 from ..._observe.node_views import NodeView
-from ..._observe.readiness import WAITING, Missing, of_daemon, of_discovery, unpublished
+from ..._observe.readiness import SILENT, Missing, of_daemon, of_discovery, unpublished
 from ..._observe.request import Request
 from ..._observe.snapshot import Snapshot
 from ..chart_values import tolerations_for
@@ -183,7 +183,7 @@ class NvidiaProfile(Profile):
         if monitor and node_selection.selects(monitor, name, labels):
             missing = missing or of_daemon(name, MONITOR_SET, snapshot, [])
         if not desired["resources"]:
-            return missing or (None if offered(node) else Missing(WAITING, "the plugin offers nothing"))
+            return missing or (None if offered(node) else Missing(SILENT, "the plugin offers nothing"))
         wanted = {
             resource: number or max(count(labels.get(f"{resource.removesuffix('.shared')}.count")), 1) * self.replicas
             for resource, number in desired["resources"].items()
