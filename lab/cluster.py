@@ -78,6 +78,8 @@ def start_api_server(daemons: Daemons, kubernetes: Path) -> None:
         "authorization-mode": "Node,RBAC",
         "enable-admission-plugins": "NodeRestriction",
         "admission-control-config-file": paths.FILES / "admission.yaml",
+        "audit-policy-file": paths.FILES / "audit.yaml",
+        "audit-log-path": paths.AUDIT_LOG,
         "allow-privileged": "true",
         "enable-aggregator-routing": "true",  # it has a route to pods, and none to service addresses
     }

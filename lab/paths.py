@@ -12,6 +12,7 @@ STATE = CHECKOUT / ".lab"
 BUILD = STATE / "build"
 HOME = STATE / "home"  # caches of the commands run through `exec`
 LOGS = STATE / "logs"  # kept until the next `up`
+AUDIT_LOG = LOGS / "audit.log"
 
 RUN = STATE / "run"  # one running lab; removed by `down`
 KUBECONFIG = RUN / "kubeconfig"

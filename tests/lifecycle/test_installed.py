@@ -61,7 +61,9 @@ def share_and_restore(lab, user, source, **variables):
     )
     diagnosis = play("doctor")
     assert "not-seen" not in diagnosis.partition("Follow each node")[2]
-    return output + stored + diagnosis + play("uninstall")
+    removal = play("uninstall")
+    assert user.refusals() == []
+    return output + stored + diagnosis + removal
 
 
 def test_the_tarball_shares_gpus_for_a_user_with_the_documented_permissions_and_shows_no_secret(lab, user, dist):

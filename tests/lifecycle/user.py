@@ -15,9 +15,13 @@ UID = 65534
 RIGHTS = ROOT / "docs/examples/installer-rights.yaml"
 
 
+def _requests():
+    return paths.AUDIT_LOG.read_text().splitlines()
+
+
 class User:
     def __init__(self, lab, home):
-        self.home = home
+        self.home, self._earlier_requests = home, len(_requests())
         self.token = lab.kubectl("create", "token", "fractional-gpu-installer", "-n", "kube-system").strip()
         config = yaml.safe_load(paths.KUBECONFIG.read_text())
         config["users"][0]["user"] = {"token": self.token}
@@ -41,6 +45,13 @@ class User:
             # Ansible would otherwise use the home folder in the system's list of users.
             "ANSIBLE_REMOTE_TEMP": home / "tmp",
         }
+
+    def refusals(self):
+        """A client may get by after one only by chance, as Helm does when a list outruns its refused watch."""
+        events = map(json.loads, _requests()[self._earlier_requests :])
+        return sorted(
+            {event["responseStatus"]["message"] for event in events if event["responseStatus"]["code"] == 403}
+        )
 
     def write(self, name, text):
         (self.home / name).parent.mkdir(parents=True, exist_ok=True)

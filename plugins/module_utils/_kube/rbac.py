@@ -59,8 +59,14 @@ TO_DISCOVER: Permissions = {
     ("rbac.authorization.k8s.io", "clusterroles", False): "bind escalate",
     ("rbac.authorization.k8s.io", "roles", True): "bind escalate",
 }
-# Helm 4 applies the Job that takes NFD's labels off on the server. If that fails, it forgets the release all the same.
-TO_PRUNE: Permissions = {("batch", "jobs", True): "list patch"}
+# Helm 4 applies the hook that takes NFD's labels off on the server, and watches each of its objects.
+# If that fails, it forgets the release all the same.
+TO_PRUNE: Permissions = {
+    ("batch", "jobs", True): "list patch",
+    ("", "serviceaccounts", True): "list watch",
+    ("rbac.authorization.k8s.io", "clusterroles", False): "list watch",
+    ("rbac.authorization.k8s.io", "clusterrolebindings", False): "list watch",
+}
 # The chart gives agent and monitor permissions that a run has no use for.
 TO_RUN_AGENT: Permissions = {
     ("", "pods", False): "watch",
